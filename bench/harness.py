@@ -1,0 +1,93 @@
+"""What every benchmark shares: timing two sides fairly, and the rows of the table."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Skip(Exception):
+    """Raised by a benchmark that lacks something it needs. The message says what."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Milliseconds for one call: the median of the rounds, and their interquartile range over it."""
+
+    ms: float
+    spread: float
+
+    @staticmethod
+    def of(milliseconds: list[float]) -> "Timing":
+        median = statistics.median(milliseconds)
+        if len(milliseconds) < 2:
+            return Timing(median, 0.0)
+        low, _, high = statistics.quantiles(milliseconds, n=4, method="inclusive")
+        return Timing(median, (high - low) / median)
+
+    def __str__(self) -> str:
+        value, unit = (self.ms * 1e3, "µs") if self.ms < 1 else (self.ms, "ms")
+        if self.ms >= 1e3:
+            value, unit = self.ms / 1e3, "s"
+        return f"{value:.3g} {unit}" + (f" ±{self.spread / 2:.0%}" if self.spread else "")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of the table. `value` is the figure that the target bounds, in `unit`."""
+
+    case: str
+    ours: str
+    peer: str
+    value: float
+    unit: str = "×"
+    at_least: float | None = None
+    at_most: float | None = None
+    note: str = ""
+
+    @property
+    def met(self) -> bool | None:
+        if self.at_least is None and self.at_most is None:
+            return None
+        return (self.at_least is None or self.value >= self.at_least) and (
+            self.at_most is None or self.value <= self.at_most
+        )
+
+
+def speed_row(case: str, ours: Timing, peer: Timing, at_least: float | None = None, note: str = "") -> Row:
+    """A row whose figure is the peer's time over ours."""
+    return Row(case, str(ours), str(peer), peer.ms / ours.ms, at_least=at_least, note=note)
+
+
+def race(
+    sides: Mapping[str, Callable[[], object]], rounds: int = 15, round_ms: float = 10
+) -> dict[str, Timing]:
+    """Warms each side up, then times them in turn. A round repeats a short call for about `round_ms`."""
+
+    def once(call: Callable[[], object], repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            call()
+        return (time.perf_counter() - start) * 1e3 / repeats
+
+    repeats = {}
+    for name, call in sides.items():
+        call()
+        repeats[name] = max(1, int(round_ms / once(call, 1)))
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    for _ in range(rounds):
+        for name, call in sides.items():
+            times[name].append(once(call, repeats[name]))
+    return {name: Timing.of(each) for name, each in times.items()}
+
+
+def images(part: str) -> Path:
+    """The folder of `calibration` or `evaluation` photographs."""
+    folder = Path(os.environ.get("BITGAUGE_IMAGES", "")) / part
+    if not folder.is_dir():
+        raise Skip(f"no photographs in {folder}; set BITGAUGE_IMAGES")
+    return folder

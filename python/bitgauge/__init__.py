@@ -1,0 +1,1 @@
+"""Low precision for trained neural networks, fast, with its cost measured."""

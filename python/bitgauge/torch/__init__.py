@@ -1,0 +1,1 @@
+"""Drop-in replacements for PyTorch's observers, fake quantization and adaptive pooling."""

@@ -1,0 +1,66 @@
+// Samples on disk, as batches that fit a model's inputs.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bitgauge/data.h"
+#include "bitgauge/tensor.h"
+#include "core/input_spec.h"
+
+namespace bitgauge::data {
+
+/// The inputs for one run of a model.
+struct Batch {
+  /// In the order, types and shapes of the model's inputs.
+  std::vector<Tensor> inputs;
+  /// How many samples are real. A model with a fixed batch size gets its last batch filled up with repeats.
+  std::int64_t samples = 0;
+  /// How many samples the tensors hold, repeats included.
+  std::int64_t rows = 0;
+  /// The position of each real sample among all that the path holds.
+  std::vector<std::int64_t> indices;
+  /// The file that each real sample came from, relative to the folder.
+  std::vector<std::string> files;
+};
+
+/// One pass over the samples, in a fixed order, read ahead in bounded memory.
+class BatchStream {
+ public:
+  virtual ~BatchStream() = default;
+  /// Nothing once the pass is over. Throws Error for a file that cannot be read.
+  virtual std::optional<Batch> next() = 0;
+};
+
+struct DatasetSummary {
+  /// "images" or "arrays".
+  std::string kind;
+  /// How many samples the path holds.
+  std::int64_t available = 0;
+  /// Files in the folder that are not samples.
+  std::int64_t skipped_files = 0;
+  /// For images, the preprocessing in one line.
+  std::string preprocessing;
+};
+
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+  virtual const DatasetSummary& summary() const = 0;
+  /// Every file that holds samples.
+  virtual std::vector<std::filesystem::path> files() const = 0;
+  /// A pass over min(limit, available) samples: images spread evenly over the sorted folder, so that a folder
+  /// for each class is sampled fairly, and arrays from the start. The dataset must outlive the stream.
+  virtual std::unique_ptr<BatchStream> stream(std::int64_t limit) const = 0;
+};
+
+/// Finds the samples and checks them against `inputs`, reading headers at most. `options.samples` is for the
+/// caller to pass to `stream`.
+std::unique_ptr<Dataset> open_dataset(const DataOptions& options, std::span<const InputSpec> inputs);
+
+}  // namespace bitgauge::data

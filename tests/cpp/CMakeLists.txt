@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+
+# One program for each layer, from the folder of its name. `ninja tests` builds them all.
+add_custom_target(tests)
+foreach(layer core kernels observe elementwise data graph engine quantize report)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
+  if(NOT sources OR NOT TARGET bitgauge_${layer})
+    continue()
+  endif()
+  add_executable(test_${layer} EXCLUDE_FROM_ALL ${sources})
+  target_include_directories(test_${layer} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(test_${layer} PRIVATE bitgauge_${layer} bitgauge_simd GTest::gmock_main)
+  add_dependencies(tests test_${layer})
+  add_test(NAME ${layer} COMMAND test_${layer})
+endforeach()
