@@ -25,4 +25,4 @@ function(bitgauge_add_module name)
   install(FILES ${folder}/_${name}.pyi DESTINATION bitgauge COMPONENT python)
 endfunction()
 
-bitgauge_add_module(core)
+bitgauge_add_module(core bitgauge_observe)

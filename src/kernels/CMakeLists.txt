@@ -1,0 +1,1 @@
+bitgauge_add_layer(kernels bitgauge_core bitgauge_simd)

@@ -77,6 +77,9 @@ MutableTensorView view_of(nb::handle capsule) {
   const DLTensor& tensor = tensor_in(capsule.ptr());
   const auto dims = [&](const std::int64_t* values) { return Dims(std::span(values, tensor.ndim)); };
   const Dims shape = dims(tensor.shape);
+  if (tensor.data == nullptr && element_count(shape) > 0) {
+    fail<TypeError>("the tensor has no memory of its own; pass an ordinary dense tensor");
+  }
   return {static_cast<char*>(tensor.data) + tensor.byte_offset, dtype_of(tensor.dtype), shape,
           tensor.strides ? dims(tensor.strides) : contiguous_strides(shape), device_of(tensor.device)};
 }

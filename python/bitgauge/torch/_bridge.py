@@ -1,0 +1,52 @@
+"""Between PyTorch and the extension modules: tensors as capsules, and functions as operators.
+
+A plain eager call goes straight to C++, because the dispatcher costs more than a small kernel does. Whatever
+traces or transforms the call gets a registered operator instead:
+
+    _scale_op = define_operator("scale(Tensor x, float by) -> Tensor", _scale, lambda x, by: torch.empty_like(x))
+
+    def scale(x, by):
+        return _scale(x, by) if is_eager(x) else _scale_op(x, by)
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.utils.dlpack import to_dlpack
+
+_LIBRARY = torch.library.Library("bitgauge", "FRAGMENT")
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_is_jit_tracing = torch._C._is_tracing
+_is_transforming = torch._C._are_functorch_transforms_active
+
+
+def capsule(tensor: torch.Tensor) -> Any:
+    """The tensor's memory for `view_of` in C++. It takes a tensor that requires a gradient as it is."""
+    # DLPack cannot express a pending negation, such as that of `z.conj().imag`.
+    return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+
+
+def is_eager(tensor: object) -> bool:
+    """Whether `tensor` is an ordinary tensor, and nothing is compiling, tracing or transforming this call."""
+    return (
+        not is_dynamo_compiling()
+        and type(tensor) in _PLAIN
+        and not (_dispatch_modes() or _is_jit_tracing() or _is_transforming())
+    )
+
+
+def define_operator(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    """Registers `torch.ops.bitgauge.NAME` and returns it.
+
+    `kernel` serves every device. `fake` returns empty results with the same shapes and strides. An argument
+    that the kernel writes to is `Tensor(a!)` in the schema. For a gradient, pass the result to
+    `torch.library.register_autograd`.
+    """
+    name = schema.partition("(")[0]
+    _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"bitgauge::{name}", fake, lib=_LIBRARY)
+    return getattr(torch.ops.bitgauge, name).default

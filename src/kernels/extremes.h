@@ -1,0 +1,32 @@
+// The least and the greatest value of a tensor.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+
+#include "bitgauge/executor.h"
+#include "bitgauge/tensor.h"
+
+namespace bitgauge::kernels {
+
+/// The range of the finite values. NaN and infinities are only counted, and a zero is always +0.
+struct Extremes {
+  double min = std::numeric_limits<double>::infinity();
+  double max = -std::numeric_limits<double>::infinity();
+  std::int64_t non_finite = 0;
+
+  /// Whether there was no finite value.
+  bool empty() const { return min > max; }
+  void merge(const Extremes& other) {
+    min = std::min(min, other.min);
+    max = std::max(max, other.max);
+    non_finite += other.non_finite;
+  }
+  bool operator==(const Extremes&) const = default;
+};
+
+/// Takes any float type and any strides.
+Extremes find_extremes(const TensorView& tensor, const Executor& executor);
+
+}  // namespace bitgauge::kernels
