@@ -24,13 +24,25 @@ template <class T>
 using Lane = std::conditional_t<std::is_same_v<T, Float16>, hwy::float16_t,
                                 std::conditional_t<std::is_same_v<T, BFloat16>, hwy::bfloat16_t, T>>;
 
+template <class D, class Narrow>
+HWY_INLINE hn::Vec<D> widen_lanes(D d, Narrow narrow) {
+  const auto wide = hn::PromoteTo(d, narrow);
+  // Without F16C, Highway converts in software and takes the exponent of infinity and NaN for 2^16.
+  if constexpr (std::is_same_v<hn::TFromV<Narrow>, hwy::float16_t> &&
+                (!HWY_ARCH_X86 || HWY_TARGET > HWY_AVX2)) {
+    return hn::IfThenElse(hn::Ge(hn::Abs(wide), hn::Set(d, 65536.0F)), hn::Or(wide, hn::Inf(d)), wide);
+  } else {
+    return wide;
+  }
+}
+
 /// A whole vector from unaligned memory, widened to the lanes of `d`.
 template <class D, class T>
 HWY_INLINE hn::Vec<D> load_wide(D d, const T* from) {
   if constexpr (std::is_same_v<T, hn::TFromD<D>>) {
     return hn::LoadU(d, from);
   } else {
-    return hn::PromoteTo(d, hn::LoadU(hn::Rebind<Lane<T>, D>(), reinterpret_cast<const Lane<T>*>(from)));
+    return widen_lanes(d, hn::LoadU(hn::Rebind<Lane<T>, D>(), reinterpret_cast<const Lane<T>*>(from)));
   }
 }
 
@@ -41,7 +53,7 @@ HWY_INLINE hn::Vec<D> load_wide(D d, const T* from, std::size_t count) {
     return hn::LoadN(d, from, count);
   } else {
     const hn::Rebind<Lane<T>, D> narrow;
-    return hn::PromoteTo(d, hn::LoadN(narrow, reinterpret_cast<const Lane<T>*>(from), count));
+    return widen_lanes(d, hn::LoadN(narrow, reinterpret_cast<const Lane<T>*>(from), count));
   }
 }
 

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+
+#include "bitgauge/executor.h"
+#include "bitgauge/tensor.h"
+#include "kernels/sketch.h"
+
+namespace bitgauge::observe {
+
+/// A histogram with 256 bins in each octave. It needs no range, so it takes one pass, merges exactly, and
+/// does not depend on the order of the values.
+class Sketch {
+ public:
+  Sketch() = default;
+  /// From stored state. Throws ValueError unless some values could have given these counts.
+  explicit Sketch(kernels::SketchCounts counts);
+
+  void observe(const TensorView& values, const Executor& executor = serial_executor());
+  void merge(const Sketch& other);
+
+  const kernels::SketchCounts& counts() const { return counts_; }
+  /// How many finite values were seen, zeros included.
+  std::int64_t finite() const;
+
+  bool operator==(const Sketch&) const = default;
+
+ private:
+  kernels::SketchCounts counts_;
+};
+
+}  // namespace bitgauge::observe
