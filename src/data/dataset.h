@@ -46,6 +46,8 @@ struct DatasetSummary {
   std::int64_t skipped_files = 0;
   /// For images, the preprocessing in one line.
   std::string preprocessing;
+  /// The folder that `Batch::files` are relative to.
+  std::filesystem::path folder;
 };
 
 class Dataset {

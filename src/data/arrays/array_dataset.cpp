@@ -1,0 +1,157 @@
+#include "data/arrays/array_dataset.h"
+
+#include <algorithm>
+
+#include "data/arrays/array_file.h"
+#include "data/batching.h"
+#include "data/read_ahead.h"
+
+namespace bitgauge::data {
+namespace {
+
+class ArrayDataset final : public Dataset {
+ public:
+  ArrayDataset(Listing listing, DataOptions options, std::span<const InputSpec> inputs)
+      : listing_(std::move(listing)),
+        options_(std::move(options)),
+        inputs_(inputs.begin(), inputs.end()),
+        summary_{.kind = "arrays", .skipped_files = listing_.skipped, .folder = listing_.folder} {
+    for (std::size_t index = 0; index < listing_.names.size(); ++index) {
+      const ArrayFile file = open(index);
+      check_bytes(file, file.fixed_batch.value_or(std::min(batch_size(file), file.samples)));
+      summary_.available += file.samples;
+    }
+  }
+
+  const DatasetSummary& summary() const override { return summary_; }
+  std::vector<std::filesystem::path> files() const override { return listing_.paths(); }
+  std::unique_ptr<BatchStream> stream(std::int64_t limit) const override;
+
+  const std::vector<InputSpec>& inputs() const { return inputs_; }
+  const std::string& name(std::size_t index) const { return listing_.names.at(index); }
+  ArrayFile open(std::size_t index) const { return {listing_.folder / name(index), inputs_, options_}; }
+
+  std::int64_t batch_size(const ArrayFile& file) const {
+    return file.fixed_batch.value_or(options_.batch.value_or(listing_.is_folder ? file.samples : 1));
+  }
+
+  void check_bytes(const ArrayFile& file, std::int64_t rows) const {
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      check_batch_bytes(inputs_[i], file.feeds[i].tensor_shape(rows), file.arrays[i].name());
+    }
+  }
+
+ private:
+  Listing listing_;
+  DataOptions options_;
+  std::vector<InputSpec> inputs_;
+  DatasetSummary summary_;
+};
+
+/// Cuts files into batches, with one file open at a time. A batch goes on into the next file where the model
+/// or --batch asks for more samples than are left, and the shapes agree.
+class Batcher {
+ public:
+  Batcher(const ArrayDataset& dataset, std::int64_t count)
+      : dataset_(dataset), count_(count), file_(dataset.open(0)) {}
+
+  std::optional<Batch> next() {
+    if (done_ == count_) return std::nullopt;
+    if (row_ == file_.samples) open_next();
+    const std::vector<Feed> feeds = file_.feeds;
+    const std::optional<std::int64_t> fixed = file_.fixed_batch;
+    const std::int64_t wanted = std::min(dataset_.batch_size(file_), count_ - done_);
+
+    Batch batch{.rows = fixed.value_or(wanted)};
+    dataset_.check_bytes(file_, batch.rows);
+    for (std::size_t i = 0; i < feeds.size(); ++i) {
+      batch.inputs.emplace_back(dataset_.inputs()[i].dtype, feeds[i].tensor_shape(batch.rows));
+    }
+    append(batch, wanted);
+    const bool can_join = std::ranges::count(feeds, Feed::Kind::shared, &Feed::kind) == 0;
+    while (can_join && batch.samples < wanted) {
+      open_next();
+      if (file_.feeds != feeds) break;
+      append(batch, wanted);
+    }
+
+    for (std::size_t i = 0; i < feeds.size() && batch.samples < batch.rows; ++i) {
+      if (feeds[i].kind != Feed::Kind::batched) continue;
+      if (fixed) {
+        repeat_rows(batch.inputs[i], batch.samples, batch.rows);
+      } else {
+        shrink(batch.inputs[i], feeds[i].tensor_shape(batch.samples));
+      }
+    }
+    batch.rows = fixed.value_or(batch.samples);
+    return batch;
+  }
+
+ private:
+  void open_next() {
+    file_ = dataset_.open(++file_index_);
+    row_ = 0;
+  }
+
+  /// Adds samples from the open file, until it ends or the batch holds `wanted`.
+  void append(Batch& batch, std::int64_t wanted) {
+    const std::int64_t count = std::min(wanted - batch.samples, file_.samples - row_);
+    for (std::size_t i = 0; i < batch.inputs.size(); ++i) {
+      Tensor& tensor = batch.inputs[i];
+      const std::int64_t elements = element_count(file_.feeds[i].sample_shape);
+      std::byte* const to = tensor.bytes().data() + batch.samples * elements * size_of(tensor.dtype());
+      if (file_.feeds[i].kind == Feed::Kind::shared) {
+        file_.arrays[i].read(0, elements, to);
+      } else {
+        file_.arrays[i].read(row_ * elements, count * elements, to);
+      }
+    }
+    for (std::int64_t i = 0; i < count; ++i) {
+      batch.indices.push_back(done_++);
+      batch.files.push_back(dataset_.name(file_index_));
+    }
+    batch.samples += count;
+    row_ += count;
+  }
+
+  static void shrink(Tensor& tensor, const Dims& shape) {
+    Tensor smaller(tensor.dtype(), shape);
+    std::ranges::copy(tensor.bytes().first(smaller.bytes().size()), smaller.bytes().begin());
+    tensor = std::move(smaller);
+  }
+
+  const ArrayDataset& dataset_;
+  std::int64_t count_;
+  std::int64_t done_ = 0;
+  std::size_t file_index_ = 0;
+  ArrayFile file_;
+  std::int64_t row_ = 0;
+};
+
+/// A compressed array can only be read in order, so there is one worker at most.
+class ArrayStream final : public BatchStream {
+ public:
+  ArrayStream(const ArrayDataset& dataset, std::int64_t count, int workers)
+      : batcher_(dataset, count),
+        batches_(std::min(workers, 1), 2, [this](std::int64_t) { return batcher_.next(); }) {}
+
+  std::optional<Batch> next() override { return batches_.next(); }
+
+ private:
+  Batcher batcher_;
+  ReadAhead<Batch> batches_;
+};
+
+std::unique_ptr<BatchStream> ArrayDataset::stream(std::int64_t limit) const {
+  return std::make_unique<ArrayStream>(*this, std::clamp<std::int64_t>(limit, 0, summary_.available),
+                                       worker_count(options_));
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_arrays(Listing listing, const DataOptions& options,
+                                     std::span<const InputSpec> inputs) {
+  return std::make_unique<ArrayDataset>(std::move(listing), options, inputs);
+}
+
+}  // namespace bitgauge::data

@@ -1,0 +1,139 @@
+#include "data/arrays/array_file.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "data/arrays/archive.h"
+#include "data/batching.h"
+#include "data/signatures.h"
+
+namespace bitgauge::data {
+namespace {
+
+std::string quoted_list(const std::vector<std::string>& names) {
+  constexpr std::size_t most = 12;
+  std::vector<std::string> shown;
+  for (std::size_t i = 0; i < std::min(names.size(), most); ++i) shown.push_back(quote(names[i]));
+  return fmt::format("{}{}", fmt::join(shown, ", "), names.size() > most ? ", ..." : "");
+}
+
+std::vector<ArrayReader> open_readers(const std::filesystem::path& path, std::span<const InputSpec> inputs) {
+  std::vector<ArrayReader> readers;
+  auto file = std::make_unique<File>(path);
+  if (!file->read_text(0, signature::longest).starts_with(signature::zip)) {
+    if (inputs.size() > 1) {
+      std::vector<std::string> names;
+      for (const InputSpec& input : inputs) names.push_back(input.name);
+      fail<ValueError>(
+          "the model has the inputs {}, but {} holds one array; use numpy.savez, with those names",
+          quoted_list(names), file->name());
+    }
+    readers.emplace_back(std::move(file), inputs.front());
+    return readers;
+  }
+  const Archive archive(path);
+  const std::vector<std::string>& names = archive.arrays();
+  for (const InputSpec& input : inputs) {
+    const bool lone = inputs.size() == 1 && names.size() == 1;
+    if (!lone && std::ranges::find(names, input.name) == names.end()) {
+      fail<ValueError>("input {} needs an array of that name, but {} holds {}", quote(input.name),
+                       file->name(), quoted_list(names));
+    }
+    readers.emplace_back(archive.open(lone ? names.front() : input.name), input);
+  }
+  return readers;
+}
+
+bool fits(const Dims& shape, const Dims& declared) {
+  return std::ranges::equal(shape, declared, [](std::int64_t length, std::int64_t wanted) {
+    return wanted == InputSpec::dynamic || length == wanted;
+  });
+}
+
+/// What to do about images whose channels are at the wrong end, if that is the trouble.
+std::string_view layout_hint(const Dims& shape, const Dims& declared) {
+  if (declared.size() != 4 || shape.size() < 3) return "";
+  const std::int64_t* last = shape.end() - 3;
+  const Dims wanted = without_axis(declared, 0);
+  if (fits({last[2], last[0], last[1]}, wanted)) return "; transpose it to channels-first";
+  if (fits({last[1], last[2], last[0]}, wanted)) return "; transpose it to channels-last";
+  return "";
+}
+
+struct Match {
+  Feed feed;
+  std::int64_t samples = 1;
+  /// The array is a valid tensor for its input as it stands, and no other length along axis 0 would be.
+  bool complete = false;
+};
+
+Match match(const ArrayReader& array, const InputSpec& input) {
+  using enum Feed::Kind;
+  const Dims& shape = array.shape();
+  const Dims rest = without_axis(shape, 0);
+  if (shape.empty() && input.shape.value_or(Dims()).empty()) return {{shared, shape}, 1, true};
+  if (!input.shape) return {{batched, rest}, shape[0]};
+
+  const Dims& declared = *input.shape;
+  if (!declared.empty()) {
+    const Dims sample = without_axis(declared, 0);
+    if (!shape.empty() && fits(rest, sample)) return {{batched, rest}, shape[0], shape[0] == declared[0]};
+    if (fits(shape, sample)) return {{batched, shape}, 1};
+    // numpy.stack of batches of one.
+    if (!rest.empty() && rest[0] == 1 && fits(without_axis(rest, 0), sample)) {
+      return {{batched, without_axis(rest, 0)}, shape[0]};
+    }
+  }
+  if (!shape.empty() && fits(rest, declared)) return {{unbatched, rest}, shape[0]};
+  fail<ValueError>("input {} needs shape {}, but {} holds {}{}", quote(input.name), shape_text(declared),
+                   array.name(), to_string(shape), layout_hint(shape, declared));
+}
+
+std::optional<std::int64_t> batch_fixed_by(const Feed& feed, const InputSpec& input) {
+  if (feed.kind == Feed::Kind::unbatched) return 1;
+  if (feed.kind == Feed::Kind::shared || !input.shape || (*input.shape)[0] < 1) return std::nullopt;
+  return (*input.shape)[0];
+}
+
+}  // namespace
+
+Dims Feed::tensor_shape(std::int64_t rows) const {
+  return kind == Kind::batched ? with_first_axis(rows, sample_shape) : sample_shape;
+}
+
+ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpec> inputs,
+                     const DataOptions& options)
+    : arrays(open_readers(path, inputs)) {
+  std::vector<Match> matches;
+  matches.reserve(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) matches.push_back(match(arrays[i], inputs[i]));
+
+  // The number of samples comes from an array that could not be a shared one, where there is such an array.
+  const auto leader = std::ranges::min_element(matches, {}, [](const Match& one) {
+    return std::pair(one.complete, one.feed.kind == Feed::Kind::shared);
+  });
+  samples = leader->samples;
+
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    Feed& feed = feeds.emplace_back(matches[i].feed);
+    if (matches[i].samples != samples) {
+      if (!matches[i].complete) {
+        fail<ValueError>("{} holds {} samples, but {} holds {}", arrays[leader - matches.begin()].name(),
+                         samples, arrays[i].name(), matches[i].samples);
+      }
+      feed = {Feed::Kind::shared, arrays[i].shape()};
+    }
+    if (const std::optional<std::int64_t> fixed = batch_fixed_by(feed, inputs[i])) {
+      if (fixed_batch && *fixed_batch != *fixed) {
+        fail<ValueError>("input {} takes {} samples of {} at a time, but an earlier input takes {}",
+                         quote(inputs[i].name), *fixed, arrays[i].name(), *fixed_batch);
+      }
+      check_batch_option(options, inputs[i], *fixed);
+      fixed_batch = fixed;
+    }
+  }
+}
+
+}  // namespace bitgauge::data

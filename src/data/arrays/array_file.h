@@ -1,0 +1,42 @@
+// A .npy or .npz file, matched to a model's inputs by name and shape.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "bitgauge/data.h"
+#include "core/input_spec.h"
+#include "data/arrays/array_reader.h"
+
+namespace bitgauge::data {
+
+/// How an array becomes the tensor for its input.
+struct Feed {
+  enum class Kind : std::uint8_t {
+    batched,    ///< The tensor is some samples along axis 0.
+    unbatched,  ///< The tensor is one sample, with no axis added.
+    shared,     ///< The tensor is the whole array, for every run: a scalar, or a table of settings.
+  };
+  Kind kind = Kind::batched;
+  Dims sample_shape;
+
+  Dims tensor_shape(std::int64_t rows) const;
+  bool operator==(const Feed&) const = default;
+};
+
+struct ArrayFile {
+  /// Reads the headers. Throws if an array is missing or does not fit. `inputs` must outlive the file.
+  ArrayFile(const std::filesystem::path& path, std::span<const InputSpec> inputs, const DataOptions& options);
+
+  /// These two are in the order of the inputs.
+  std::vector<ArrayReader> arrays;
+  std::vector<Feed> feeds;
+  std::int64_t samples = 1;
+  /// How many samples the model insists on in one run.
+  std::optional<std::int64_t> fixed_batch;
+};
+
+}  // namespace bitgauge::data

@@ -1,0 +1,28 @@
+// From an image file to one row of a batch.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+
+#include "bitgauge/tensor.h"
+#include "data/images/image.h"
+#include "data/images/recipe.h"
+
+namespace bitgauge::data {
+
+/// The image at the recipe's size. A grey one keeps its single channel.
+Image load_fitted(const std::filesystem::path& path, const Recipe& recipe);
+
+/// Writes fitted images in the model's type, channel order and layout.
+class PixelWriter {
+ public:
+  explicit PixelWriter(const Recipe& recipe);
+  void write(const Image& image, Tensor& batch, std::int64_t row) const;
+
+ private:
+  const Recipe& recipe_;
+  /// For each channel, what each of the 256 pixel values becomes.
+  Tensor table_;
+};
+
+}  // namespace bitgauge::data

@@ -1,0 +1,28 @@
+// Which columns of a table hold the labels, and which say whose they are.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "data/table.h"
+
+namespace bitgauge::data {
+
+struct LabelRow {
+  std::int64_t line = 0;
+  /// A file or an index; empty in a table of labels alone.
+  std::string key;
+  std::int64_t label = 0;
+};
+
+/// The rows below the titles and the header, if there are any. Of a file column and an index column,
+/// `prefer_files` picks the key. `name` is for messages.
+std::vector<LabelRow> label_rows(const std::vector<Row>& table, bool prefer_files, const std::string& name);
+
+/// A whole number from 0 up, also when written as "3.0" or "3e+00", as pandas and numpy.savetxt do.
+std::optional<std::int64_t> parse_index(std::string_view text);
+
+}  // namespace bitgauge::data

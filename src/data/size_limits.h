@@ -1,0 +1,30 @@
+// The sizes past which input is refused. docs/data.md lists them.
+#pragma once
+
+#include <cstdint>
+
+namespace bitgauge::data::limits {
+
+constexpr std::int64_t mebibyte = std::int64_t{1} << 20;
+constexpr std::int64_t gibibyte = std::int64_t{1} << 30;
+
+constexpr std::int64_t image_pixels = 250'000'000;
+constexpr std::int64_t image_file_bytes = gibibyte;
+/// Each scan of a progressive JPEG costs a pass over the image, however short it is. Encoders write about
+/// ten.
+constexpr int jpeg_scans = 500;
+/// Height and width after preprocessing.
+constexpr std::int64_t image_side = 16'384;
+
+/// One input of one batch.
+constexpr std::int64_t batch_bytes = 2 * gibibyte;
+constexpr std::int64_t array_header_bytes = 65'536;
+constexpr std::int64_t archive_entries = 10'000;
+/// Masks compress a thousandfold, so the ratio counts only for an array of more than `free_expansion_bytes`.
+constexpr std::int64_t expansion_ratio = 200;
+constexpr std::int64_t free_expansion_bytes = gibibyte;
+
+constexpr std::int64_t labels_file_bytes = 256 * mebibyte;
+constexpr int workers = 256;
+
+}  // namespace bitgauge::data::limits
