@@ -1,0 +1,5 @@
+find_package(Protobuf CONFIG REQUIRED GLOBAL)
+find_package(ONNX REQUIRED GLOBAL)
+
+bitgauge_add_layer(graph bitgauge_core)
+target_link_libraries(bitgauge_graph PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)

@@ -140,12 +140,12 @@ Range least_divergence_range(const Problem& problem) {
       least = candidate;
       best = problem.within(limit);
     }
-    // Cross a wide empty stretch below an outlier in one move.
+    // No range gains by ending in the empty stretch below an outlier.
     const auto next_value = [&](const Magnitudes& side) {
       return side.limit_leaving(side.count_above(limit));
     };
-    limit = std::min(limit / coarse_step,
-                     2 * std::max(next_value(problem.negative), next_value(problem.positive)));
+    limit =
+        std::min(limit / coarse_step, std::max(next_value(problem.negative), next_value(problem.positive)));
   }
   return best;
 }

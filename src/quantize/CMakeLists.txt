@@ -1,0 +1,1 @@
+bitgauge_add_layer(quantize bitgauge_data bitgauge_engine)

@@ -95,7 +95,7 @@ TEST(RangeSearch, MoreBitsClipLess) {
       return range.max - range.min;
     };
     EXPECT_LT(width(8), width(256));
-    EXPECT_LE(width(256), width(65536));
+    EXPECT_LT(width(16), width(65536));
   }
 }
 

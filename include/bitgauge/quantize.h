@@ -1,0 +1,52 @@
+// The pipelines behind `bitgauge quantize` and `bitgauge evaluate`. Both throw Error.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bitgauge/data.h"
+#include "bitgauge/error.h"
+#include "bitgauge/summary.h"
+
+namespace bitgauge {
+
+/// Called on the calling thread between steps; `total` is 0 for a stage that has no count. Throwing from it
+/// cancels the work, and nothing is written.
+using Progress = std::function<void(std::string_view stage, std::int64_t done, std::int64_t total)>;
+
+struct QuantizeOptions {
+  std::filesystem::path model;
+  std::filesystem::path output;
+  DataOptions data;
+  RangeMethod method = RangeMethod::mse;
+  double percentile = RangeOptions().percentile;
+  Target target = Target::portable;
+  /// Node names and operator types that stay float.
+  std::vector<std::string> exclude;
+  /// On how many samples to compare the two models; 0 skips that.
+  std::int64_t verify = 32;
+  /// 0 is one for each core.
+  int threads = 0;
+  Progress progress;
+};
+
+/// Calibrates in one pass, and writes the INT8 model whole or not at all.
+QuantizeSummary quantize(const QuantizeOptions& options);
+
+struct EvaluateOptions {
+  std::filesystem::path float_model;
+  std::filesystem::path int8_model;
+  DataOptions data;
+  /// The class of each sample; may be empty.
+  std::filesystem::path labels;
+  int threads = 0;
+  Progress progress;
+};
+
+EvaluateSummary evaluate(const EvaluateOptions& options);
+
+}  // namespace bitgauge

@@ -1,0 +1,95 @@
+// What `quantize` and `evaluate` found. docs/command.md describes each figure.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bitgauge/range.h"
+#include "bitgauge/target.h"
+
+namespace bitgauge {
+
+using Milliseconds = std::chrono::duration<double, std::milli>;
+
+struct ModelFile {
+  std::filesystem::path path;
+  /// With its external data.
+  std::uintmax_t bytes = 0;
+};
+
+struct DataSummary {
+  std::filesystem::path path;
+  /// "images" or "arrays".
+  std::string kind;
+  std::int64_t samples = 0;
+  std::int64_t available = 0;
+  std::int64_t skipped_files = 0;
+  std::string preprocessing;
+};
+
+/// The noise in one output. Signal-to-noise ratios are in decibels, and stop at ±300: 300 means no
+/// difference.
+struct OutputNoise {
+  struct Channel {
+    int axis = 0;
+    std::int64_t index = 0;
+    double sqnr = 0;
+  };
+
+  std::string name;
+  double sqnr = 0;
+  std::optional<Channel> worst_channel;
+};
+
+/// Two models run on the same samples.
+struct Comparison {
+  std::int64_t samples = 0;
+  /// The median time of one run on `batch` samples, on this host.
+  std::int64_t batch = 0;
+  Milliseconds float_time{};
+  Milliseconds int8_time{};
+  /// Whether the error was measured in float arithmetic, because this host is not the model's target.
+  bool simulated = false;
+  std::vector<OutputNoise> outputs;
+  /// Shares from 0 to 1, for a model that scores classes. The accuracies need labels.
+  std::optional<double> top1_agreement;
+  std::optional<double> float_accuracy;
+  std::optional<double> int8_accuracy;
+};
+
+struct FloatNode {
+  std::string name;
+  std::string op_type;
+  std::string reason;
+};
+
+struct QuantizeSummary {
+  ModelFile float_model;
+  ModelFile int8_model;
+  DataSummary data;
+  RangeMethod method = RangeMethod::mse;
+  Target target = Target::portable;
+  Milliseconds calibration_time{};
+  /// NaN and infinities that calibration skipped, by tensor.
+  std::map<std::string, std::int64_t> non_finite;
+  /// How many nodes of each operator type run on integers.
+  std::map<std::string, std::int64_t> integer_nodes;
+  std::vector<FloatNode> float_nodes;
+  std::optional<Comparison> comparison;
+  std::vector<std::string> warnings;
+};
+
+struct EvaluateSummary {
+  ModelFile float_model;
+  ModelFile int8_model;
+  DataSummary data;
+  Comparison comparison;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace bitgauge

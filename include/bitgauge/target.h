@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace bitgauge {
+
+/// Where an INT8 model will run.
+enum class Target : std::uint8_t {
+  portable,  ///< Any CPU: weights stay within ±64 wherever sums of products could saturate.
+  vnni,      ///< x86 with VNNI, and Arm: weights use ±127.
+  tensorrt,  ///< NVIDIA TensorRT: symmetric int8 activations and float biases.
+};
+
+}  // namespace bitgauge

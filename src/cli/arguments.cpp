@@ -1,0 +1,153 @@
+#include "cli/arguments.h"
+
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <sstream>
+
+#include "core/fail.h"
+#include "core/names.h"
+
+namespace bitgauge::cli {
+namespace {
+
+constexpr int usage_status = 2;
+
+template <class Enum, class Field>
+CLI::Option* add_choice(CLI::App& app, const std::string& flag, Field& field, const std::string& help) {
+  const std::string choices = fmt::format("{}", fmt::join(names_of<Enum>, "|"));
+  const auto store = [&field, flag, choices](const std::string& word) {
+    const std::optional<Enum> value = from_word<Enum>(word);
+    if (!value)
+      throw CLI::ValidationError(fmt::format("{} must be one of {}, but is {}", flag, choices, quote(word)));
+    field = *value;
+  };
+  return app.add_option_function<std::string>(flag, store, help)->type_name(choices);
+}
+
+/// Takes `1,2,3` and `1 2 3`.
+template <class T>
+void add_numbers(CLI::App& app, const std::string& flag, std::vector<T>& field, const std::string& shown,
+                 const std::string& help) {
+  app.add_option(flag, field, help)->delimiter(',')->option_text(shown);
+}
+
+std::vector<std::int64_t> parse_size(const std::vector<std::string>& words) {
+  std::vector<std::int64_t> size;
+  for (const std::string& word : words) {
+    for (const std::string& part : CLI::detail::split(word, 'x')) {
+      if (!CLI::detail::lexical_cast(part, size.emplace_back())) {
+        throw CLI::ValidationError(
+            fmt::format("--size must be a number or HEIGHTxWIDTH, but is {}", quote(word)));
+      }
+    }
+  }
+  return size;
+}
+
+void add_common(CLI::App& app, DataOptions& data, int& threads, bool& json) {
+  app.add_option("--threads", threads, "Threads that run the model (default: one for each core)")
+      ->type_name("N");
+  app.add_flag("--json", json, "Print the summary as JSON");
+
+  app.option_defaults()->group("DATA");
+  app.add_option("--data", data.path,
+                 "A folder of JPEG and PNG images, a .npy or .npz file, or a folder of those")
+      ->required()
+      ->type_name("PATH");
+  app.add_option("--samples", data.samples, "Use at most N samples (default: all)")->type_name("N");
+  app.add_option("--batch", data.batch, "Samples in one run (default: the model's fixed size, or 1)")
+      ->type_name("N");
+  app.add_option("--workers", data.workers, "Threads that read and decode ahead; 0 for none")->type_name("N");
+
+  app.option_defaults()->group("IMAGES (the default is ImageNet's preprocessing)");
+  ImageOptions& image = data.image;
+  app.add_option_function<std::vector<std::string>>(
+         "--size", [&image](const auto& words) { image.size = parse_size(words); },
+         "Image size, if the model does not fix it (default: 224)")
+      ->delimiter(',')
+      ->option_text("N|HxW");
+  add_choice<Fit>(app, "--fit", image.fit, "How an image takes that size (default: crop)");
+  app.add_option("--pad", image.pad, "Pixel value around a letterboxed image (default: 114)")
+      ->type_name("0..255");
+  add_numbers(app, "--mean", image.mean, "M[,M,M]", "Subtracted from pixel/255 (default: 0.485,0.456,0.406)");
+  add_numbers(app, "--std", image.std, "S[,S,S]", "Divides the result (default: 0.229,0.224,0.225)");
+  app.add_flag("--bgr", image.bgr, "Feed channels as blue, green, red");
+}
+
+CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
+  CLI::App& command =
+      *app.add_subcommand("quantize", "Calibrate an ONNX model on your data and write it in INT8");
+  command.add_option("model", options.model, "The float model")->required()->type_name("MODEL.onnx");
+  command.add_option("-o,--output", options.output, "Where to write (default: MODEL.int8.onnx)")
+      ->type_name("OUT.onnx");
+  add_choice<RangeMethod>(command, "--method", options.method,
+                          "How activation ranges are chosen (default: mse)");
+  CLI::Option* percentile =
+      command.add_option("--percentile", options.percentile, "For --method percentile (default: 99.99)")
+          ->type_name("P");
+  add_choice<Target>(command, "--target", options.target,
+                     "Where the model will run (default: portable, right on every CPU)");
+  command.add_option("--exclude", options.exclude, "Node names or operator types to keep in float")
+      ->delimiter(',')
+      ->option_text("NAME[,NAME...]");
+  command.add_option("--verify", options.verify, "Compare both models on N samples; 0 skips (default: 32)")
+      ->type_name("N");
+  add_common(command, options.data, options.threads, json);
+  command.footer("Example: bitgauge quantize resnet18.onnx --data photos/ -o resnet18.int8.onnx");
+  command.callback([&options, percentile] {
+    if (*percentile && options.method != RangeMethod::percentile)
+      throw CLI::ValidationError("--percentile needs --method percentile");
+    if (options.output.empty())
+      options.output = std::filesystem::path(options.model).replace_extension(".int8.onnx");
+  });
+  return command;
+}
+
+void add_evaluate(CLI::App& app, EvaluateOptions& options, bool& json) {
+  CLI::App& command =
+      *app.add_subcommand("evaluate", "Compare a float model and an INT8 model: error, agreement and speed");
+  command.add_option("float", options.float_model, "The reference")->required()->type_name("FLOAT.onnx");
+  command.add_option("int8", options.int8_model, "The model to judge")->required()->type_name("INT8.onnx");
+  command
+      .add_option("--labels", options.labels,
+                  "Rows of file,label (for arrays, a label on each row), for accuracy")
+      ->type_name("FILE.csv");
+  add_common(command, options.data, options.threads, json);
+  command.footer("Example: bitgauge evaluate resnet18.onnx resnet18.int8.onnx --data val/ --labels val.csv");
+}
+
+}  // namespace
+
+Arguments parse_arguments(int argc, char** argv) {
+  CLI::App app("Takes trained neural networks to low precision, and shows what that cost.", "bitgauge");
+  app.set_version_flag("--version", "bitgauge " BITGAUGE_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("Run `bitgauge SUBCOMMAND --help` for its options.");
+  app.get_formatter()->enable_footer_formatting(false);
+
+  Arguments arguments;
+  QuantizeOptions quantize;
+  EvaluateOptions evaluate;
+  const CLI::App& quantize_command = add_quantize(app, quantize, arguments.json);
+  add_evaluate(app, evaluate, arguments.json);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return {Exit{app.exit(request)}};
+  } catch (const CLI::ParseError& error) {
+    const std::string command =
+        app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+    fmt::println(stderr, "bitgauge: {} (see `bitgauge {}--help`)", printable(error.what()), command);
+    return {Exit{usage_status}};
+  }
+
+  if (app.get_subcommands().empty()) {
+    fmt::print(stderr, "{}", app.help());
+    return {Exit{usage_status}};
+  }
+  if (quantize_command.parsed()) return {quantize, arguments.json};
+  return {evaluate, arguments.json};
+}
+
+}  // namespace bitgauge::cli

@@ -1,0 +1,38 @@
+// The words for enumerations, as flags, summaries and model metadata spell them.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "bitgauge/data.h"
+#include "bitgauge/range.h"
+#include "bitgauge/target.h"
+
+namespace bitgauge {
+
+/// In the order of the enumeration.
+template <class Enum>
+inline constexpr std::array<std::string_view, 0> names_of{};
+template <>
+inline constexpr auto names_of<Target> = std::to_array<std::string_view>({"portable", "vnni", "tensorrt"});
+template <>
+inline constexpr auto names_of<RangeMethod> =
+    std::to_array<std::string_view>({"mse", "minmax", "percentile", "entropy"});
+template <>
+inline constexpr auto names_of<Fit> = std::to_array<std::string_view>({"crop", "stretch", "letterbox"});
+
+template <class Enum>
+constexpr std::string_view word_for(Enum value) {
+  return names_of<Enum>.at(static_cast<std::size_t>(value));
+}
+
+template <class Enum>
+constexpr std::optional<Enum> from_word(std::string_view word) {
+  for (std::size_t i = 0; i < names_of<Enum>.size(); ++i) {
+    if (names_of<Enum>[i] == word) return static_cast<Enum>(i);
+  }
+  return std::nullopt;
+}
+
+}  // namespace bitgauge

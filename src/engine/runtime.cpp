@@ -1,0 +1,70 @@
+#include "engine/runtime.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "core/fail.h"
+
+namespace bitgauge::engine {
+namespace {
+
+const OrtApi& load_api() {
+  const char* const chosen = std::getenv("BITGAUGE_ONNXRUNTIME");
+  void* library = dlopen(chosen != nullptr ? chosen : BITGAUGE_BUILD_RUNTIME, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr && chosen == nullptr) library = dlopen("libonnxruntime.so.1", RTLD_NOW | RTLD_LOCAL);
+  void* const entry = library != nullptr ? dlsym(library, "OrtGetApiBase") : nullptr;
+  if (entry == nullptr)
+    fail("cannot load ONNX Runtime ({}); set BITGAUGE_ONNXRUNTIME to its library", dlerror());
+
+  const OrtApiBase& base = *reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
+  const OrtApi* const api = base.GetApi(ORT_API_VERSION);
+  if (api == nullptr)
+    fail("ONNX Runtime {} is too old; 1.{} or later is needed", base.GetVersionString(), ORT_API_VERSION);
+  return *api;
+}
+
+/// Left to itself, ONNX Runtime takes every core of the machine, even those that this process may not use.
+int default_threads() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 0;
+  return CPU_COUNT(&allowed) < static_cast<int>(std::thread::hardware_concurrency()) ? CPU_COUNT(&allowed)
+                                                                                     : 0;
+}
+
+}  // namespace
+
+Ort::Env& runtime() {
+  // Never destroyed: at exit, the library's own statics may already be gone.
+  static Ort::Env* const environment = [] {
+    Ort::InitApi(&load_api());
+    auto* created = new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "bitgauge");
+    created->DisableTelemetryEvents();
+    return created;
+  }();
+  return *environment;
+}
+
+Ort::SessionOptions runtime_options(const SessionOptions& options) {
+  runtime();
+  Ort::SessionOptions result;
+  result.SetLogSeverityLevel(ORT_LOGGING_LEVEL_FATAL);
+  result.SetIntraOpNumThreads(options.threads > 0 ? options.threads : default_threads());
+  // Threads that spin between runs would slow the other model of a comparison, and the readers of samples.
+  result.AddConfigEntry("session.force_spinning_stop", "1");
+  if (!options.integer_kernels) result.AddConfigEntry("session.disable_quant_qdq", "1");
+  return result;
+}
+
+Ort::Session open_session(const std::filesystem::path& path, const Ort::SessionOptions& options,
+                          const std::string& name) {
+  try {
+    return {runtime(), path.c_str(), options};
+  } catch (const Ort::Exception& error) {
+    fail("ONNX Runtime cannot load {}: {}", name, printable(error.what()));
+  }
+}
+
+}  // namespace bitgauge::engine

@@ -1,0 +1,32 @@
+// The way to ONNX Runtime. Only this layer includes it.
+#pragma once
+
+#include <onnxruntime_cxx_api.h>
+
+#include "engine/session.h"
+
+namespace bitgauge::engine {
+
+/// Loads the library on first use: the one that BITGAUGE_ONNXRUNTIME names, or else the one we were built
+/// with, or else the system's. Nothing in `Ort::` works before this has been called.
+Ort::Env& runtime();
+
+Ort::SessionOptions runtime_options(const SessionOptions& options);
+
+/// `name` is what errors call the model.
+Ort::Session open_session(const std::filesystem::path& path, const Ort::SessionOptions& options,
+                          const std::string& name);
+
+/// Throws TypeError for a type that we do not have.
+DType dtype_of(ONNXTensorElementDataType type);
+
+struct Session::State {
+  State(Ort::Session session, std::string name);
+
+  Ort::Session session;
+  std::string name;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+};
+
+}  // namespace bitgauge::engine

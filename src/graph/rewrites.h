@@ -1,0 +1,16 @@
+// The steps of `prepare`. Each expects sorted nodes and leaves removed ones for `tidy`.
+#pragma once
+
+#include "graph/editor.h"
+
+namespace bitgauge::graph {
+
+/// Constant nodes, and cheap operators on constants alone, become initializers.
+void fold_constants(Editor& editor);
+/// Q/DQ nodes give way to the `learned_` tables of the Document.
+void lift_qdq(Editor& editor);
+/// Gemm loses `alpha` and `beta`, and Conv and Gemm take in the per-channel scales and shifts that follow
+/// them.
+void fold_affine(Editor& editor);
+
+}  // namespace bitgauge::graph

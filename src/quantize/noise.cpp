@@ -1,0 +1,89 @@
+#include "quantize/noise.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/dispatch.h"
+#include "graph/constant.h"
+
+namespace bitgauge::pipeline {
+namespace {
+
+constexpr double decibel_limit = 300;
+/// With fewer values than this, a channel's ratio is mostly chance.
+constexpr std::int64_t least_channel_values = 8;
+
+/// ONNX does not say where the channels are. Images have them on axis 1, or last if height and width come
+/// before them. Detectors and sequence models use either, so both are measured.
+std::vector<int> channel_axes(const Dims& shape) {
+  if (shape.size() < 2) return {};
+  if (shape.size() == 2) return {1};
+  if (shape.size() == 4) return {shape[1] == shape[2] && shape[2] != shape[3] ? 3 : 1};
+  return {1, shape.size() - 1};
+}
+
+}  // namespace
+
+Values::Values(const Tensor& tensor, std::int64_t samples, std::int64_t rows) : shape(tensor.shape()) {
+  if (!shape.empty() && shape[0] == rows) shape[0] = samples;
+  values.resize(element_count(shape));
+  dispatch_any(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
+    using Wide = std::conditional_t<std::is_class_v<T>, float, double>;
+    std::transform(tensor.view().as<T>(), tensor.view().as<T>() + values.size(), values.begin(),
+                   [](T value) { return static_cast<Wide>(value); });
+  });
+}
+
+void NoiseMeter::Power::add(double reference, double quantized) {
+  if (!std::isfinite(reference) || !std::isfinite(quantized)) return;
+  signal += reference * reference;
+  noise += (quantized - reference) * (quantized - reference);
+  ++count;
+}
+
+double NoiseMeter::Power::decibels() const {
+  return noise == 0 ? decibel_limit
+                    : std::clamp(10 * std::log10(signal / noise), -decibel_limit, decibel_limit);
+}
+
+void NoiseMeter::add(const Values& reference, const Values& quantized) {
+  const Dims& shape = reference.shape;
+  if (shape != quantized.shape) {
+    ++mismatched_batches_;
+    return;
+  }
+  for (std::size_t i = 0; i < reference.values.size(); ++i) {
+    total_.add(reference.values[i], quantized.values[i]);
+    if (std::isfinite(reference.values[i]) && !std::isfinite(quantized.values[i])) ++non_finite_;
+  }
+
+  if (!axes_) {
+    axes_.emplace();
+    for (const int axis : channel_axes(shape)) axes_->push_back({axis, std::vector<Power>(shape[axis])});
+  }
+  // An axis whose length changes holds positions, not channels.
+  std::erase_if(*axes_, [&](const Axis& each) {
+    return each.axis >= shape.size() || shape[each.axis] != std::ssize(each.channels);
+  });
+  for (Axis& each : *axes_) {
+    graph::for_each_channel_run(shape, each.axis, [&](auto channel, auto begin, auto end) {
+      for (auto i = begin; i < end; ++i) each.channels[channel].add(reference.values[i], quantized.values[i]);
+    });
+  }
+}
+
+std::optional<OutputNoise> NoiseMeter::result(const std::string& name) const {
+  if (!axes_ || total_.count == 0) return std::nullopt;
+  OutputNoise noise{name, total_.decibels()};
+  for (const auto& [axis, channels] : *axes_) {
+    for (std::int64_t index = 0; index < std::ssize(channels); ++index) {
+      const Power& channel = channels[index];
+      if (channel.signal == 0 || channel.count < least_channel_values) continue;
+      if (!noise.worst_channel || channel.decibels() < noise.worst_channel->sqnr)
+        noise.worst_channel = {axis, index, channel.decibels()};
+    }
+  }
+  return noise;
+}
+
+}  // namespace bitgauge::pipeline

@@ -1,0 +1,87 @@
+#include "quantize/output_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <vector>
+
+#include "core/fail.h"
+
+namespace bitgauge::pipeline {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The data comes first, so that a model is never in place without it.
+std::vector<fs::path> files_of(const fs::path& model, bool external_data) {
+  return external_data ? std::vector{graph::external_data_path(model), model} : std::vector{model};
+}
+
+/// Where a link at `path` leads, after checking that a file may be put there.
+fs::path checked_place(const fs::path& path, std::span<const fs::path> inputs, bool external_data) {
+  std::error_code error;
+  fs::path place = fs::weakly_canonical(fs::absolute(path, error), error);
+  if (error || !path.has_filename())
+    fail("cannot write {}: it is not the name of a file", quote(path.string()));
+  for (const fs::path& file : files_of(place, external_data)) {
+    if (!fs::exists(file, error)) continue;
+    if (!fs::is_regular_file(file, error))
+      fail("cannot write {}: it is not a regular file", quote(file.string()));
+    for (const fs::path& input : inputs) {
+      if (fs::equivalent(file, input, error)) {
+        fail("the output {} would replace the input {}; choose another name", quote(path.string()),
+             quote(input.string()));
+      }
+    }
+  }
+  return place;
+}
+
+/// Some file systems report a full disk only here.
+void flush_to_disk(const fs::path& file, const fs::path& shown) {
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  const int cause = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
+  if (descriptor >= 0) close(descriptor);
+  if (cause != 0) fail("cannot write {}: {}", quote(shown.string()), std::strerror(cause));
+}
+
+}  // namespace
+
+ModelFile describe_file(const graph::Model& model) {
+  ModelFile result{model.files().front()};
+  for (const fs::path& file : model.files()) result.bytes += fs::file_size(file);
+  return result;
+}
+
+OutputFile::OutputFile(const fs::path& path, std::span<const fs::path> inputs, bool external_data)
+    : given_(path),
+      place_(checked_place(path, inputs, external_data)),
+      external_data_(external_data),
+      scratch_(place_.parent_path()) {}
+
+fs::path OutputFile::stage(const graph::Model& model) {
+  fs::path staged = scratch_.path() / place_.filename();
+  try {
+    model.save(staged, external_data_);
+  } catch (const graph::WriteError& error) {
+    fail("cannot write {}: {}", quote(given_.string()), error.cause.message());
+  }
+  for (const fs::path& file : files_of(staged, external_data_)) flush_to_disk(file, given_);
+  return staged;
+}
+
+ModelFile OutputFile::commit() {
+  ModelFile result{given_};
+  for (const fs::path& file : files_of(place_, external_data_)) {
+    const fs::path staged = scratch_.path() / file.filename();
+    result.bytes += fs::file_size(staged);
+    std::error_code error;
+    fs::rename(staged, file, error);
+    if (error) fail("cannot write {}: {}", quote(file.string()), error.message());
+  }
+  return result;
+}
+
+}  // namespace bitgauge::pipeline

@@ -1,0 +1,45 @@
+#include "quantize/pass.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+
+namespace bitgauge::pipeline {
+
+void check_counts(const DataOptions& data, int threads) {
+  constexpr int most_threads = 1024;
+  if (data.samples.value_or(1) < 1)
+    fail<ValueError>("--samples must be at least 1, but is {}", data.samples.value_or(1));
+  if (threads < 0 || threads > most_threads)
+    fail<ValueError>("--threads must be 0 to {}, but is {}", most_threads, threads);
+}
+
+DataSummary describe(const data::Dataset& dataset, const DataOptions& options) {
+  const data::DatasetSummary& found = dataset.summary();
+  return {.path = options.path,
+          .kind = found.kind,
+          .samples = std::min(found.available, options.samples.value_or(found.available)),
+          .available = found.available,
+          .skipped_files = found.skipped_files,
+          .preprocessing = found.preprocessing};
+}
+
+void for_each_batch(const data::Dataset& dataset, std::int64_t samples, std::string_view stage,
+                    const Progress& progress, const std::function<void(data::Batch&)>& body) {
+  const auto stream = dataset.stream(samples);
+  std::int64_t done = 0;
+  announce(progress, stage, done, samples);
+  while (auto batch = stream->next()) {
+    done += batch->samples;
+    const std::string file = batch->files.empty() ? "" : batch->files.front();
+    try {
+      body(*batch);
+    } catch (const Error& error) {
+      if (file.empty()) throw;
+      fail("on {}: {}", quote(file), error.what());
+    }
+    announce(progress, stage, done, samples);
+  }
+}
+
+}  // namespace bitgauge::pipeline

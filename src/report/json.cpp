@@ -1,0 +1,92 @@
+#include <nlohmann/json.hpp>
+
+#include "core/names.h"
+#include "report/report.h"
+
+namespace bitgauge::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json describe(double value) { return value; }
+
+Json describe(const ModelFile& file) { return {{"path", file.path.string()}, {"bytes", file.bytes}}; }
+
+Json describe(const DataSummary& data) {
+  return {{"path", data.path.string()},
+          {"kind", data.kind},
+          {"samples", data.samples},
+          {"available", data.available},
+          {"skipped_files", data.skipped_files},
+          {"preprocessing", data.preprocessing}};
+}
+
+Json describe(const FloatNode& node) {
+  return {{"name", node.name}, {"op_type", node.op_type}, {"reason", node.reason}};
+}
+
+Json describe(const OutputNoise::Channel& channel) {
+  return {{"axis", channel.axis}, {"index", channel.index}, {"sqnr_db", channel.sqnr}};
+}
+
+Json describe(const OutputNoise& output);
+Json describe(const Comparison& comparison);
+
+template <class T>
+Json describe(const std::optional<T>& value) {
+  return value ? describe(*value) : Json();
+}
+
+template <class T>
+Json describe(const std::vector<T>& values) {
+  Json list = Json::array();
+  for (const T& value : values) list.push_back(describe(value));
+  return list;
+}
+
+Json describe(const OutputNoise& output) {
+  return {{"name", output.name}, {"sqnr_db", output.sqnr}, {"worst_channel", describe(output.worst_channel)}};
+}
+
+Json describe(const Comparison& comparison) {
+  return {{"samples", comparison.samples},
+          {"batch", comparison.batch},
+          {"float_ms", comparison.float_time.count()},
+          {"int8_ms", comparison.int8_time.count()},
+          {"speedup", comparison.float_time / comparison.int8_time},
+          {"simulated", comparison.simulated},
+          {"outputs", describe(comparison.outputs)},
+          {"top1_agreement", describe(comparison.top1_agreement)},
+          {"float_accuracy", describe(comparison.float_accuracy)},
+          {"int8_accuracy", describe(comparison.int8_accuracy)}};
+}
+
+/// Only ASCII comes out, so no name can carry a control character to a terminal. Invalid UTF-8 becomes
+/// U+FFFD.
+std::string dump(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
+
+}  // namespace
+
+std::string to_json(const QuantizeSummary& summary) {
+  return dump({{"float_model", describe(summary.float_model)},
+               {"int8_model", describe(summary.int8_model)},
+               {"data", describe(summary.data)},
+               {"method", word_for(summary.method)},
+               {"target", word_for(summary.target)},
+               {"calibration_ms", summary.calibration_time.count()},
+               {"non_finite", summary.non_finite},
+               {"integer_nodes", summary.integer_nodes},
+               {"float_nodes", describe(summary.float_nodes)},
+               {"comparison", describe(summary.comparison)},
+               {"warnings", summary.warnings}});
+}
+
+std::string to_json(const EvaluateSummary& summary) {
+  return dump({{"float_model", describe(summary.float_model)},
+               {"int8_model", describe(summary.int8_model)},
+               {"data", describe(summary.data)},
+               {"comparison", describe(summary.comparison)},
+               {"warnings", summary.warnings}});
+}
+
+}  // namespace bitgauge::report

@@ -1,0 +1,16 @@
+// Summaries for people and for programs. Each ends with a newline.
+#pragma once
+
+#include <string>
+
+#include "bitgauge/summary.h"
+
+namespace bitgauge::report {
+
+std::string to_text(const QuantizeSummary& summary);
+std::string to_text(const EvaluateSummary& summary);
+
+std::string to_json(const QuantizeSummary& summary);
+std::string to_json(const EvaluateSummary& summary);
+
+}  // namespace bitgauge::report

@@ -1,0 +1,140 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "core/fail.h"
+#include "core/names.h"
+#include "report/report.h"
+
+namespace bitgauge::report {
+namespace {
+
+/// Lines with a label in the margin. Everything passes through `printable`, since names come from users'
+/// files.
+class Page {
+ public:
+  template <class... Arguments>
+  void line(std::string_view label, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    text_ += fmt::format("{:<13}{}\n", label,
+                         printable(fmt::format(format, std::forward<Arguments>(arguments)...)));
+  }
+
+  std::string finish(const std::vector<std::string>& warnings) {
+    if (!warnings.empty()) text_ += '\n';
+    for (const std::string& warning : warnings) text_ += fmt::format("warning: {}\n", printable(warning));
+    return text_;
+  }
+
+ private:
+  std::string text_;
+};
+
+std::string size_text(std::uintmax_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  return size >= 1e9   ? fmt::format("{:.2f} GB", size / 1e9)
+         : size >= 1e6 ? fmt::format("{:.1f} MB", size / 1e6)
+                       : fmt::format("{:.1f} kB", size / 1e3);
+}
+
+std::string time_text(Milliseconds time) {
+  return fmt::format("{:.{}f} ms", time.count(), time.count() < 1 ? 3 : time.count() < 10 ? 2 : 1);
+}
+
+std::string decibel_text(double sqnr) { return sqnr >= 300 ? "exact" : fmt::format("{:.1f} dB", sqnr); }
+
+std::string ratio_text(double ratio, std::string_view better, std::string_view worse) {
+  return ratio >= 1 ? fmt::format("{:.2f}× {}", ratio, better) : fmt::format("{:.2f}× {}", 1 / ratio, worse);
+}
+
+void add_data(Page& page, const DataSummary& data) {
+  const std::string count = data.samples < data.available
+                                ? fmt::format("{} of {}", data.samples, data.available)
+                                : std::to_string(data.samples);
+  const std::string skipped =
+      data.skipped_files > 0 ? fmt::format("; skipped {} other file(s)", data.skipped_files) : "";
+  page.line("data", "{} {} from {}{}", count, data.kind == "images" ? "images" : "samples",
+            data.path.string(), skipped);
+  if (!data.preprocessing.empty()) page.line("", "{}", data.preprocessing);
+}
+
+void add_size(Page& page, const ModelFile& before, const ModelFile& after) {
+  page.line(
+      "size", "{} → {}, {}", size_text(before.bytes), size_text(after.bytes),
+      ratio_text(static_cast<double>(before.bytes) / static_cast<double>(after.bytes), "smaller", "larger"));
+}
+
+void add_comparison(Page& page, const Comparison& comparison) {
+  page.line("time", "{} → {}, {} (batch {}, on this host)", time_text(comparison.float_time),
+            time_text(comparison.int8_time),
+            ratio_text(comparison.float_time / comparison.int8_time, "faster", "slower"), comparison.batch);
+  page.line("error", "signal-to-noise on {} samples{}", comparison.samples,
+            comparison.simulated ? ", without integer kernels, as this host is not the target" : "");
+  for (const OutputNoise& output : comparison.outputs) {
+    const auto& worst = output.worst_channel;
+    page.line("", "{}: {}{}", output.name, decibel_text(output.sqnr),
+              worst ? fmt::format("; worst channel {} (index {} of axis {})", decibel_text(worst->sqnr),
+                                  worst->index, worst->axis)
+                    : "");
+  }
+  if (comparison.top1_agreement)
+    page.line("top-1", "{:.1f}% agreement with float", 100 * *comparison.top1_agreement);
+  if (comparison.float_accuracy && comparison.int8_accuracy) {
+    page.line("accuracy", "{:.1f}% → {:.1f}%", 100 * *comparison.float_accuracy,
+              100 * *comparison.int8_accuracy);
+  }
+}
+
+void add_nodes(Page& page, const QuantizeSummary& summary) {
+  std::vector<std::string> counts;
+  counts.reserve(summary.integer_nodes.size());
+  for (const auto& [op_type, count] : summary.integer_nodes)
+    counts.push_back(fmt::format("{} {}", count, op_type));
+  page.line("in integers", "{}", counts.empty() ? "nothing" : fmt::format("{}", fmt::join(counts, ", ")));
+
+  // A line for each reason. An operator type with one node there shows its name.
+  std::map<std::string, std::map<std::string, std::vector<std::string>>> groups;
+  for (const FloatNode& node : summary.float_nodes) groups[node.reason][node.op_type].push_back(node.name);
+  if (groups.empty()) page.line("in float", "nothing");
+  constexpr std::size_t most_lines = 12;
+  for (std::size_t lines = 0; const auto& [reason, types] : groups) {
+    if (lines == most_lines)
+      return page.line("", "and {} more reasons; --json lists every node", groups.size() - lines);
+    counts.clear();
+    for (const auto& [op_type, names] : types) {
+      counts.push_back(names.size() == 1 ? fmt::format("{} {}", op_type, quote(names[0]))
+                                         : fmt::format("{} {}", names.size(), op_type));
+    }
+    page.line(lines++ == 0 ? "in float" : "", "{}: {}", fmt::join(counts, ", "), reason);
+  }
+}
+
+}  // namespace
+
+std::string to_text(const QuantizeSummary& summary) {
+  Page page;
+  page.line("wrote", "{} from {}, for target {}", summary.int8_model.path.string(),
+            summary.float_model.path.string(), word_for(summary.target));
+  add_data(page, summary.data);
+  page.line("calibration", "{}, in {:.1f} s", word_for(summary.method),
+            summary.calibration_time.count() / 1000);
+  add_nodes(page, summary);
+  add_size(page, summary.float_model, summary.int8_model);
+  if (summary.comparison) {
+    add_comparison(page, *summary.comparison);
+  } else {
+    page.line("error", "not measured, and neither is time (--verify 0)");
+  }
+  return page.finish(summary.warnings);
+}
+
+std::string to_text(const EvaluateSummary& summary) {
+  Page page;
+  page.line("models", "{} → {}", summary.float_model.path.string(), summary.int8_model.path.string());
+  add_data(page, summary.data);
+  add_size(page, summary.float_model, summary.int8_model);
+  add_comparison(page, summary.comparison);
+  return page.finish(summary.warnings);
+}
+
+}  // namespace bitgauge::report
