@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <vector>
 
 #include "bitgauge/executor.h"
 #include "bitgauge/tensor.h"
@@ -28,5 +29,8 @@ struct Extremes {
 
 /// Takes any float type and any strides.
 Extremes find_extremes(const TensorView& tensor, const Executor& executor);
+
+/// The same for each index along `axis`, which is from 0 to the rank less one.
+std::vector<Extremes> find_channel_extremes(const TensorView& tensor, int axis, const Executor& executor);
 
 }  // namespace bitgauge::kernels

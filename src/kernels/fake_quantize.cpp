@@ -1,0 +1,222 @@
+#include "kernels/fake_quantize.h"
+
+#include <array>
+#include <vector>
+
+#include "core/dispatch.h"
+#include "core/parallel.h"
+#include "kernels/channels.h"
+#include "kernels/staged_run.h"
+
+#ifndef BITGAUGE_KERNELS_FAKE_QUANTIZE_ONCE
+#define BITGAUGE_KERNELS_FAKE_QUANTIZE_ONCE
+namespace bitgauge {
+namespace {
+
+template <class T>
+struct DenseRun {
+  const T* input;
+  T* output;
+  std::uint8_t* inside;  // May be null.
+  std::int64_t count;
+  const Accumulate<T>* scale;
+  const Accumulate<T>* inverse;
+  const Accumulate<T>* zero_point;
+  /// Whether those three advance with the values, as they do when the channels are innermost.
+  bool channel_for_each_value;
+};
+
+}  // namespace
+}  // namespace bitgauge
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/fake_quantize.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "kernels/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace bitgauge::HWY_NAMESPACE {
+namespace {
+
+using formulas::Rounding;
+
+/// Calls `step(index, count...)` for each vector. Only the last, if it is partial, has a count.
+template <class Step>
+HWY_INLINE void for_each_vector(std::int64_t size, std::int64_t lanes, const Step& step) {
+  std::int64_t index = 0;
+  for (; index + lanes <= size; index += lanes) step(index);
+  if (index < size) step(index, static_cast<std::size_t>(size - index));
+}
+
+template <class T>
+void quantize_scalars(const DenseRun<T>& run, const formulas::Grid<Accumulate<T>>& grid) {
+  for (std::int64_t index = 0; index < run.count; ++index) {
+    const std::int64_t channel = run.channel_for_each_value ? index : 0;
+    const auto result = formulas::fake_quantize(static_cast<Accumulate<T>>(run.input[index]),
+                                                run.scale[channel], run.zero_point[channel], grid);
+    run.output[index] = T(result.value);
+    if (run.inside) run.inside[index] = result.inside;
+  }
+}
+
+template <class T>
+void quantize_run(const DenseRun<T>& shared_run, const formulas::Grid<Accumulate<T>>& shared_grid) {
+  // Copies, since a store of bytes might otherwise change them for all that the compiler knows.
+  const DenseRun<T> run = shared_run;
+  const formulas::Grid<Accumulate<T>> grid = shared_grid;
+  // This one needs float64 and a true FMA, and is rare.
+  if (grid.rounding == Rounding::multiply_add) return quantize_scalars(run, grid);
+
+  const hn::ScalableTag<Accumulate<T>> d;
+  const hn::RebindToUnsigned<decltype(d)> du;
+  const hn::Rebind<std::uint8_t, decltype(d)> d8;
+  const auto lowest = hn::Set(d, grid.lowest);
+  const auto highest = hn::Set(d, grid.highest);
+  const auto limit = hn::Set(d, grid.limit);
+  const auto negative_limit = hn::Neg(limit);
+  auto scale = hn::Set(d, *run.scale);
+  auto inverse = hn::Set(d, *run.inverse);
+  auto zero_point = hn::Set(d, *run.zero_point);
+
+  for_each_vector(run.count, hn::Lanes(d), [&](std::int64_t index, auto... count) HWY_ATTR {
+    if (run.channel_for_each_value) {
+      scale = load_wide(d, run.scale + index, count...);
+      inverse = load_wide(d, run.inverse + index, count...);
+      zero_point = load_wide(d, run.zero_point + index, count...);
+    }
+    const auto x = load_wide(d, run.input + index, count...);
+    const auto level = grid.rounding == Rounding::then_shift
+                           ? hn::Add(hn::Round(hn::Mul(x, inverse)), zero_point)
+
+                           : hn::Round(hn::Add(hn::Div(x, scale), zero_point));
+    const auto clamped = hn::IfThenElse(hn::Gt(level, lowest), hn::Min(level, highest), lowest);
+    auto value = hn::Clamp(hn::Mul(hn::Sub(clamped, zero_point), scale), negative_limit, limit);
+    if constexpr (std::is_same_v<T, double>) {
+      if (grid.through_float32)
+        value = hn::PromoteTo(d, hn::DemoteTo(hn::Rebind<float, decltype(d)>(), value));
+    }
+    store_narrow(value, d, run.output + index, count...);
+    if (run.inside == nullptr) return;
+    const auto ones = hn::IfThenElseZero(hn::RebindMask(du, hn::Eq(level, clamped)), hn::Set(du, 1));
+    store_narrow(hn::TruncateTo(d8, ones), d8, run.inside + index, count...);
+  });
+}
+
+// It only moves bits, so one version serves each size of element.
+template <class Bits>
+void pass_run(const Bits* gradient, const std::uint8_t* inside, Bits* output, std::int64_t size) {
+  const hn::ScalableTag<Bits> d;
+  for_each_vector(size, hn::Lanes(d), [=](std::int64_t index, auto... count) HWY_ATTR {
+    const auto outside = hn::Eq(load_wide(d, inside + index, count...), hn::Zero(d));
+    store_narrow(hn::IfThenZeroElse(outside, load_wide(d, gradient + index, count...)), d, output + index,
+                 count...);
+  });
+}
+
+}  // namespace
+}  // namespace bitgauge::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace bitgauge {
+namespace {
+
+using kernels::Staged;
+
+constexpr std::int64_t grain = 1 << 14;
+
+template <class T>
+formulas::Grid<Accumulate<T>> grid_of(const kernels::FakeQuantizeOptions& options) {
+  using Real = Accumulate<T>;
+  const bool through_float32 =
+      std::is_same_v<T, double> && !options.axis && options.rounding != formulas::Rounding::divide;
+  return {options.rounding, static_cast<Real>(options.levels.min), static_cast<Real>(options.levels.max),
+          through_float32 ? FLT_MAX : formulas::largest_finite<T>, through_float32};
+}
+
+template <class T>
+void quantize(const TensorView& input, const kernels::FakeQuantizeOptions& options,
+              const MutableTensorView& output, const std::optional<MutableTensorView>& inside,
+              const Executor& executor) {
+  HWY_EXPORT_T(runs, quantize_run<T>);
+  const std::size_t channels = options.scales.size();
+  std::vector<Accumulate<T>> table(3 * channels);
+  for (std::size_t channel = 0; channel < channels; ++channel) {
+    table[channel] = options.scales[channel];
+    table[channels + channel] = 1 / options.scales[channel];
+    table[2 * channels + channel] = options.zero_points[channel];
+  }
+  const auto grid = grid_of<T>(options);
+  const StridedLoop loop(input.shape,
+                         std::array{output.strides, input.strides, inside.value_or(output).strides,
+                                    kernels::channel_strides(input.shape, options.axis)});
+
+  parallel_parts(
+      executor, loop.size(), part_count(executor, loop.size(), grain), [&](auto, auto begin, auto end) {
+        kernels::for_each_piece(loop, 3, begin, end, [&](const auto& offset_of, std::int64_t count) {
+          Staged to(output.as<T>() + offset_of(0), count, loop.run_stride(0));
+          Staged from(input.as<T>() + offset_of(1), count, loop.run_stride(1));
+          Staged flags(inside ? inside->as<std::uint8_t>() + offset_of(2) : nullptr, count,
+                       inside ? loop.run_stride(2) : 1);
+          const Accumulate<T>* const entry = &table[offset_of(3)];
+          const DenseRun<T> run{from.get(), to.get(),         flags.get(),          count,
+                                entry,      entry + channels, entry + 2 * channels, loop.run_stride(3) != 0};
+          HWY_DYNAMIC_DISPATCH_T(runs)(run, grid);
+        });
+      });
+}
+
+template <class Bits>
+void pass(const TensorView& gradient, const TensorView& inside, const MutableTensorView& output,
+          const Executor& executor) {
+  HWY_EXPORT_T(runs, pass_run<Bits>);
+  const StridedLoop loop(output.shape, std::array{output.strides, gradient.strides, inside.strides});
+  parallel_parts(
+      executor, loop.size(), part_count(executor, loop.size(), 2 * grain), [&](auto, auto begin, auto end) {
+        kernels::for_each_piece(loop, 3, begin, end, [&](const auto& offset_of, std::int64_t count) {
+          Staged to(output.as<Bits>() + offset_of(0), count, loop.run_stride(0));
+          Staged from(gradient.as<Bits>() + offset_of(1), count, loop.run_stride(1));
+          Staged flags(inside.as<std::uint8_t>() + offset_of(2), count, loop.run_stride(2));
+          HWY_DYNAMIC_DISPATCH_T(runs)(from.get(), flags.get(), to.get(), count);
+        });
+      });
+}
+
+void require_like(const TensorView& tensor, const Dims& shape, DType dtype) {
+  require_cpu(tensor, "fake_quantize");
+  if (tensor.dtype != dtype) {
+    fail<TypeError>("fake_quantize: needs a {} tensor, but got {}", name_of(dtype), name_of(tensor.dtype));
+  }
+  if (tensor.shape != shape) {
+    fail<ValueError>("fake_quantize: needs shape {}, but got {}", to_string(shape), to_string(tensor.shape));
+  }
+}
+
+}  // namespace
+
+void kernels::fake_quantize(const TensorView& input, const FakeQuantizeOptions& options,
+                            const MutableTensorView& output, const std::optional<MutableTensorView>& inside,
+                            const Executor& executor) {
+  require_cpu(input, "fake_quantize");
+  require_like(output, input.shape, input.dtype);
+  if (inside) require_like(*inside, input.shape, DType::boolean);
+  dispatch_float(input.dtype, "fake_quantize", [&]<class T>(std::type_identity<T>) {
+    quantize<T>(input, options, output, inside, executor);
+  });
+}
+
+void kernels::pass_inside(const TensorView& gradient, const TensorView& inside,
+                          const MutableTensorView& output, const Executor& executor) {
+  require_cpu(gradient, "fake_quantize");
+  require_like(output, gradient.shape, gradient.dtype);
+  require_like(inside, gradient.shape, DType::boolean);
+  dispatch_float(gradient.dtype, "fake_quantize", [&]<class T>(std::type_identity<T>) {
+    pass<hwy::UnsignedFromSize<sizeof(T)>>(gradient, inside, output, executor);
+  });
+}
+
+}  // namespace bitgauge
+#endif
