@@ -2,6 +2,7 @@
 
 #include <dlpack/dlpack.h>
 #include <omp.h>
+#include <pthread.h>
 
 #include <span>
 
@@ -62,10 +63,15 @@ const DLTensor& tensor_in(PyObject* capsule) {
   fail<TypeError>("expected a DLPack capsule, but got {}", Py_TYPE(capsule)->tp_name);
 }
 
+// In a forked child, GNU's OpenMP waits for ever for the parent's threads.
+bool forked = false;
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
+
 class OpenMpExecutor final : public Executor {
  public:
-  int concurrency() const override { return omp_in_parallel() ? 1 : omp_get_max_threads(); }
+  int concurrency() const override { return forked || omp_in_parallel() ? 1 : omp_get_max_threads(); }
   void run(std::int64_t count, Task task, void* context) const override {
+    if (forked) return serial_executor().run(count, task, context);
 #pragma omp parallel for schedule(static)
     for (std::int64_t index = 0; index < count; ++index) task(context, index);
   }

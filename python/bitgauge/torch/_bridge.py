@@ -10,11 +10,13 @@ traces or transforms the call gets a registered operator instead:
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from torch.compiler import is_dynamo_compiling
 from torch.utils.dlpack import to_dlpack
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _LIBRARY = torch.library.Library("bitgauge", "FRAGMENT")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -50,3 +52,8 @@ def define_operator(schema: str, kernel: Callable[..., Any], fake: Callable[...,
     _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(f"bitgauge::{name}", fake, lib=_LIBRARY)
     return getattr(torch.ops.bitgauge, name).default
+
+
+def outside_compiler(function: _Function) -> _Function:
+    """`function`, made to run between graphs if this call is being compiled: for work that is no operator."""
+    return cast(_Function, torch.compiler.disable(function)) if is_dynamo_compiling() else function

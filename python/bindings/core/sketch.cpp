@@ -1,0 +1,97 @@
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <mutex>
+#include <new>
+
+#include "bitgauge/observers.h"
+#include "common/host.h"
+#include "core/fail.h"
+#include "core/observers.h"
+#include "observe/sketch_state.h"
+
+namespace bitgauge::python {
+namespace {
+
+using namespace nb::literals;
+/// The fields of SketchState, in order. Pickles hold it, so it is a stored format.
+using State = std::tuple<std::vector<std::int32_t>, std::vector<std::int64_t>, std::int64_t, std::int64_t,
+                         float, float>;
+
+RangeMethod method_named(std::string_view name) {
+  if (name == "mse") return RangeMethod::mse;
+  if (name == "percentile") return RangeMethod::percentile;
+  if (name == "entropy") return RangeMethod::entropy;
+  if (name == "minmax") return RangeMethod::minmax;
+  fail<ValueError>(R"(method must be "mse", "percentile", "entropy" or "minmax", but is {})", quote(name));
+}
+
+/// A sketch that Python's threads can share, since observing releases the GIL.
+class SharedSketch {
+ public:
+  SharedSketch() = default;
+  explicit SharedSketch(const State& state)
+      : sketch_(
+            observe::sketch_from(std::apply([](auto... fields) { return SketchState{fields...}; }, state))) {}
+
+  void observe(nb::handle batch) {
+    const TensorView values = view_of(batch);
+    if (values.size() == 0) return;
+    const ReleaseGil released(values.size());
+    const std::scoped_lock lock(mutex_);
+    sketch_.observe(values, host_executor());
+  }
+
+  void merge(const SharedSketch& other) {
+    const observe::Sketch added = other.copy();
+    const std::scoped_lock lock(mutex_);
+    sketch_.merge(added);
+  }
+
+  State state() const {
+    const auto [keys, counts, zeros, non_finite, min, max] = observe::state_of(copy());
+    return {keys, counts, zeros, non_finite, min, max};
+  }
+
+  std::tuple<float, float, std::int64_t> extremes() const {
+    const std::scoped_lock lock(mutex_);
+    return {sketch_.counts().min, sketch_.counts().max, sketch_.counts().non_finite};
+  }
+
+  std::pair<float, std::int32_t> qparams(std::string_view method, double percentile, std::int32_t quant_min,
+                                         std::int32_t quant_max, bool symmetric, float eps) const {
+    const SketchOptions options{{quant_min, quant_max, symmetric, eps}, method_named(method), percentile};
+    const QParams chosen = SketchObserver(options, observe::state_of(copy())).qparams();
+    return {chosen.scale, chosen.zero_point};
+  }
+
+ private:
+  observe::Sketch copy() const {
+    const std::scoped_lock lock(mutex_);
+    return sketch_;
+  }
+
+  mutable std::mutex mutex_;
+  observe::Sketch sketch_;
+};
+
+}  // namespace
+
+void bind_sketch(nb::module_& module) {
+  nb::class_<SharedSketch>(module, "Sketch")
+      .def(nb::init<>())
+      .def(nb::init<const State&>(), "state"_a)
+      .def("observe", &SharedSketch::observe, "batch"_a)
+      .def("merge", &SharedSketch::merge, "other"_a)
+      .def("state", &SharedSketch::state)
+      .def("extremes", &SharedSketch::extremes)
+      .def("qparams", &SharedSketch::qparams, "method"_a, "percentile"_a, "quant_min"_a, "quant_max"_a,
+           "symmetric"_a, "eps"_a)
+      .def("__getstate__", &SharedSketch::state)
+      .def("__setstate__",
+           [](SharedSketch& sketch, const State& state) { new (&sketch) SharedSketch(state); });
+}
+
+}  // namespace bitgauge::python

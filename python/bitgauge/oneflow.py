@@ -1,0 +1,171 @@
+"""OneFlow's observers and fake quantization, as modules on PyTorch tensors."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bitgauge import _core
+from bitgauge.torch._bridge import capsule, define_operator, is_eager
+from bitgauge.torch._module import StatefulModule
+from bitgauge.torch._operators import detached
+
+__all__ = ["FakeQuantization", "MinMaxObserver", "MovingAverageMinMaxObserver"]
+
+_FORMAT = "str formula, int bits, str scheme"
+
+
+def _empty_qparams(x: Tensor, channels: int = 1) -> tuple[Tensor, Tensor]:
+    return x.new_empty(channels, dtype=torch.float32), x.new_empty(channels, dtype=torch.float32)
+
+
+def _observe_batch(x: Tensor, per_layer: bool, formula: str, bits: int, scheme: str) -> tuple[Tensor, Tensor]:
+    values, axis = capsule(x), None if per_layer else 0
+    scale, zero_point = _empty_qparams(x, 1 if per_layer or not x.dim() else len(x))
+    _core.OneFlowFormat(formula, bits, scheme).observe_batch(
+        values, axis, capsule(scale), capsule(zero_point)
+    )
+    return scale, zero_point
+
+
+def _observe_moving(
+    x: Tensor,
+    moving_min: Tensor,
+    moving_max: Tensor,
+    non_finite: Tensor,
+    step: Any,
+    last_step: int | None,
+    momentum: float,
+    formula: str,
+    bits: int,
+    scheme: str,
+) -> tuple[Tensor, Tensor]:
+    values = capsule(x) if last_step is not None and int(step) <= last_step else None
+    state = capsule(moving_min), capsule(moving_max), capsule(non_finite)
+    scale, zero_point = _empty_qparams(moving_min)
+    _core.OneFlowFormat(formula, bits, scheme).observe_moving(
+        values, *state, momentum, capsule(scale), capsule(zero_point)
+    )
+    return scale, zero_point
+
+
+def _quantize(x: Tensor, scale: Tensor, zero_point: Tensor, formula: str, bits: int, scheme: str) -> Tensor:
+    y = torch.empty_like(x)
+    scales, zero_points = (capsule(each.float().contiguous()) for each in (scale, zero_point))
+    _core.OneFlowFormat(formula, bits, scheme).fake_quantize(capsule(x), scales, zero_points, capsule(y))
+    return y
+
+
+_observe_batch_op = define_operator(
+    f"oneflow_min_max(Tensor x, bool per_layer, {_FORMAT}) -> (Tensor, Tensor)",
+    _observe_batch,
+    lambda x, per_layer, *_: _empty_qparams(x, 1 if per_layer else x.shape[0]),
+)
+_observe_moving_op = define_operator(
+    "oneflow_moving_min_max(Tensor x, Tensor(a!) moving_min, Tensor(b!) moving_max, Tensor(c!) non_finite, "
+    f"Tensor step, int? last_step, float momentum, {_FORMAT}) -> (Tensor, Tensor)",
+    _observe_moving,
+    lambda x, *_: _empty_qparams(x),
+)
+_quantize_op = define_operator(
+    f"oneflow_fake_quantize(Tensor x, Tensor scale, Tensor zero_point, {_FORMAT}) -> Tensor",
+    _quantize,
+    lambda x, *_: torch.empty_like(x),
+)
+torch.library.register_autograd(_quantize_op, lambda _, gradient: (gradient, *[None] * 5))
+
+
+class _Formatted(StatefulModule):
+    def __init__(
+        self,
+        quantization_formula: str = "google",
+        quantization_bit: int = 8,
+        quantization_scheme: str = "symmetric",
+    ) -> None:
+        super().__init__()
+        _core.OneFlowFormat(quantization_formula, quantization_bit, quantization_scheme)
+        self.quantization_formula = quantization_formula
+        self.quantization_bit = quantization_bit
+        self.quantization_scheme = quantization_scheme
+
+    def _format(self) -> tuple[str, int, str]:
+        return self.quantization_formula, self.quantization_bit, self.quantization_scheme
+
+    def extra_repr(self) -> str:
+        return "{}, {} bits, {}".format(*self._format())
+
+
+class MinMaxObserver(_Formatted):
+    """The scale and zero point of one tensor, or of each index along its first axis. It keeps no state."""
+
+    def __init__(
+        self,
+        quantization_formula: str = "google",
+        quantization_bit: int = 8,
+        quantization_scheme: str = "symmetric",
+        per_layer_quantization: bool = True,
+    ) -> None:
+        super().__init__(quantization_formula, quantization_bit, quantization_scheme)
+        self.per_layer_quantization = per_layer_quantization
+
+    def forward(self, input: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the scale and the zero point, as float32."""
+        arguments = bool(self.per_layer_quantization), *self._format()
+        if is_eager(input):
+            return _observe_batch(input, *arguments)
+        qparams: tuple[Tensor, Tensor] = _observe_batch_op(detached(input), *arguments)
+        return qparams
+
+
+class MovingAverageMinMaxObserver(_Formatted):
+    """The scale and zero point of a moving range, which is updated in training until a given step."""
+
+    moving_min: Tensor
+    moving_max: Tensor
+    non_finite: Tensor
+
+    def __init__(
+        self,
+        stop_update_after_iters: int = 1,
+        quantization_formula: str = "google",
+        quantization_bit: int = 8,
+        quantization_scheme: str = "symmetric",
+        momentum: float = 0.95,
+    ) -> None:
+        super().__init__(quantization_formula, quantization_bit, quantization_scheme)
+        _core.check_share(momentum, "momentum")
+        self.stop_update_after_iters = stop_update_after_iters
+        self.momentum = momentum
+        self.register_buffer("moving_min", torch.empty(1, dtype=torch.float32))
+        self.register_buffer("moving_max", torch.empty(1, dtype=torch.float32))
+        self.register_buffer("non_finite", torch.empty((), dtype=torch.int64), persistent=False)
+        self.reset_running_stats()
+
+    def reset_running_stats(self) -> None:
+        """Forgets everything that was observed."""
+        self.moving_min.fill_(torch.inf)
+        self.moving_max.fill_(-torch.inf)
+        self.non_finite.zero_()
+
+    def forward(self, input: Tensor, current_train_step: Tensor | int) -> tuple[Tensor, Tensor]:
+        """Returns the scale and the zero point, as float32 of shape (1,)."""
+        state = self._buffers["moving_min"], self._buffers["moving_max"], self._buffers["non_finite"]
+        settings = self.stop_update_after_iters if self.training else None, self.momentum, *self._format()
+        if is_eager(input):
+            return _observe_moving(input, *state, current_train_step, *settings)
+        step = torch.as_tensor(current_train_step)
+        qparams: tuple[Tensor, Tensor] = _observe_moving_op(detached(input), *state, step, *settings)
+        return qparams
+
+
+class FakeQuantization(_Formatted):
+    """Rounds a tensor to the levels of a scale and a zero point. Its gradient is the identity."""
+
+    def forward(self, input: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
+        """With more than one scale, there is one for each index along the first axis."""
+        arguments = detached(scale), detached(zero_point), *self._format()
+        if is_eager(input) and not input.requires_grad:
+            return _quantize(input, *arguments)
+        detached(input)  # Refuses what is no tensor.
+        rounded: Tensor = _quantize_op(input, *arguments)
+        return rounded

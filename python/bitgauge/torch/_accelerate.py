@@ -1,0 +1,65 @@
+"""Swaps our modules into a model."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+
+from bitgauge.torch._fake_quantize import (
+    MOVING_OBSERVERS,
+    OBSERVERS,
+    FakeQuantize,
+    FusedMovingAvgObsFakeQuantize,
+)
+from bitgauge.torch._module import StatefulModule, is_stock, take_over
+
+_Model = TypeVar("_Model", bound=torch.nn.Module)
+
+
+class _Swap(NamedTuple):
+    """Which modules to change, and how. `apply` works in place."""
+
+    matches: Callable[[Any], bool]
+    apply: Callable[[Any], None]
+
+
+def _stock(ours: type[StatefulModule], provided: Callable[[Any], bool] = lambda _: True) -> _Swap:
+    return _Swap(
+        lambda module: is_stock(module, ours) and provided(module), lambda module: take_over(module, ours)
+    )
+
+
+def _has_moving_observer(module: Any) -> bool:
+    observer = module.activation_post_process
+    return any(isinstance(observer, ours) or is_stock(observer, ours) for ours in MOVING_OBSERVERS)
+
+
+_SWAPS = (
+    *(_stock(observer) for observer in OBSERVERS),
+    _stock(FakeQuantize),
+    _stock(FusedMovingAvgObsFakeQuantize, provided=_has_moving_observer),
+)
+
+
+def accelerate(model: _Model) -> _Model:
+    """Turns the observers and fake quantizers of torch.ao and torchao in `model` into ours, and returns it.
+
+    Each stays the same object, with its state, its settings and its hooks. Subclasses are left alone.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"accelerate: needs a torch.nn.Module, but got {type(model).__name__}")
+    found = [
+        (name, module, swap)
+        for name, module in model.named_modules()
+        for swap in _SWAPS
+        if swap.matches(module)
+    ]
+    for name, module, _ in found:
+        for buffer in module.buffers():
+            if buffer.device.type != "cpu":
+                raise TypeError(
+                    f"accelerate: module {name!r} is on {buffer.device}, but bitgauge runs on the CPU"
+                )
+    for _, module, swap in found:
+        swap.apply(module)
+    return model

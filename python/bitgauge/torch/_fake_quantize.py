@@ -1,0 +1,200 @@
+"""The two fake quantizers."""
+
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from bitgauge.torch import _operators
+from bitgauge.torch._bridge import is_eager, outside_compiler
+from bitgauge.torch._histogram import HistogramObserver
+from bitgauge.torch._min_max import (
+    MinMaxObserver,
+    MovingAverageMinMaxObserver,
+    MovingAveragePerChannelMinMaxObserver,
+    PerChannelMinMaxObserver,
+)
+from bitgauge.torch._module import StatefulModule, is_stock, take_over
+from bitgauge.torch._observer_base import FUSED_AFFINE, FUSED_SYMMETRIC, PER_CHANNEL, PER_TENSOR, SYMMETRIC
+from bitgauge.torch._sketch import SketchObserver
+
+MOVING_OBSERVERS = (MovingAverageMinMaxObserver, MovingAveragePerChannelMinMaxObserver)
+_MIN_MAX_OBSERVERS = (MinMaxObserver, PerChannelMinMaxObserver, *MOVING_OBSERVERS)
+#: Those that PyTorch has too.
+OBSERVERS = (*_MIN_MAX_OBSERVERS, HistogramObserver)
+
+
+class FakeQuantize(StatefulModule):
+    """Observes a tensor, and rounds it to the levels that the observer then gives."""
+
+    _stands_for: ClassVar[tuple[str, ...]] = ("fake_quantize.FakeQuantize",)
+    _resizable = ("scale", "zero_point")
+    _switch_type: ClassVar[torch.dtype] = torch.uint8
+    activation_post_process: Any
+    fake_quant_enabled: Tensor
+    observer_enabled: Tensor
+    scale: Tensor
+    zero_point: Tensor
+
+    def __init__(
+        self,
+        observer: Any = MovingAverageMinMaxObserver,
+        quant_min: int | None = None,
+        quant_max: int | None = None,
+        is_dynamic: bool = False,
+        **observer_kwargs: Any,
+    ) -> None:
+        super().__init__()
+        name = type(self).__name__
+        if quant_min is not None and quant_max is not None:
+            observer_kwargs |= {"quant_min": quant_min, "quant_max": quant_max}
+        made = observer(is_dynamic=is_dynamic, **observer_kwargs)
+        for ours in OBSERVERS:
+            if is_stock(made, ours):
+                take_over(made, ours)
+        if made.qscheme not in PER_TENSOR + PER_CHANNEL:
+            raise ValueError(
+                f"{name}: the observer's qscheme must be per tensor or per channel: {made.qscheme}"
+            )
+        if quant_min is not None and quant_max is not None:
+            bounds = torch.iinfo(made.dtype)
+            if quant_min < bounds.min or quant_max > bounds.max:
+                raise ValueError(
+                    f"{name}: quant_min {quant_min} to quant_max {quant_max} does not fit {made.dtype}"
+                )
+
+        self.activation_post_process = made
+        self.quant_min, self.quant_max = made.quant_min, made.quant_max
+        self.dtype, self.qscheme, self.is_dynamic = made.dtype, made.qscheme, made.is_dynamic
+        self.ch_axis: int = getattr(made, "ch_axis", -1)
+        self.is_per_channel = made.qscheme in PER_CHANNEL
+        has_float = made.qscheme == torch.per_channel_affine_float_qparams
+        self.register_buffer("fake_quant_enabled", torch.ones(1, dtype=self._switch_type))
+        self.register_buffer("observer_enabled", torch.ones(1, dtype=self._switch_type))
+        self.register_buffer("scale", torch.ones(1, dtype=torch.float32))
+        self.register_buffer("zero_point", torch.zeros(1, dtype=torch.float32 if has_float else torch.int32))
+
+    def forward(self, X: Tensor) -> Tensor:
+        """Returns the rounded tensor. Its gradient passes wherever no clamping was needed."""
+        eager = is_eager(X)
+        x = X if eager else _operators.detached(X)
+        observer: Any = self._modules["activation_post_process"]
+        axis = self.ch_axis if self.is_per_channel else None
+        buffers = self._buffers
+        if self._can_track(observer):
+            if axis is not None:
+                self._meet(observer, x, eager)
+            (_operators.track if eager else _operators.track_op)(
+                x,
+                *observer._range(),
+                buffers["scale"],
+                buffers["zero_point"],
+                observer._buffers["eps"],
+                buffers["observer_enabled"],
+                buffers["fake_quant_enabled"],
+                axis,
+                observer._averaging(),
+                self._rule(observer),
+            )
+        else:
+            outside_compiler(self._ask_observer)(x)
+        grid = buffers["scale"], buffers["zero_point"], buffers["fake_quant_enabled"]
+        return _operators.fake_quantize(X, *grid, axis, observer.quant_min, observer.quant_max, eager)
+
+    def calculate_qparams(self) -> tuple[Tensor, Tensor]:
+        """The observer's scale and zero point."""
+        qparams: tuple[Tensor, Tensor] = self.activation_post_process.calculate_qparams()
+        return qparams
+
+    def enable_fake_quant(self, enabled: bool = True) -> None:
+        """Switches the rounding on or off."""
+        self.fake_quant_enabled[0] = int(bool(enabled))
+
+    def disable_fake_quant(self) -> None:
+        """Lets tensors through unchanged."""
+        self.enable_fake_quant(False)
+
+    def enable_observer(self, enabled: bool = True) -> None:
+        """Switches observation on or off. `eval()` does not."""
+        self.observer_enabled[0] = int(bool(enabled))
+
+    def disable_observer(self) -> None:
+        """Freezes the range."""
+        self.enable_observer(False)
+
+    def extra_repr(self) -> str:
+        shown = (
+            "fake_quant_enabled observer_enabled quant_min quant_max dtype qscheme ch_axis scale zero_point"
+        )
+        return ", ".join(f"{name}={getattr(self, name)}" for name in shown.split())
+
+    def _adopt(self) -> None:
+        super()._adopt()
+        self.scale = self.scale.float()
+        if self.zero_point.is_floating_point():
+            self.zero_point = self.zero_point.float()
+
+    def _can_track(self, observer: Any) -> bool:
+        """Whether one operator can do the observer's work: not if a subclass or a hook expects to be called."""
+        return type(observer) in _MIN_MAX_OBSERVERS and not (
+            observer._forward_hooks or observer._forward_pre_hooks
+        )
+
+    def _rule(self, observer: Any) -> _operators.Rule:
+        rule: _operators.Rule = observer._rule()
+        return rule
+
+    def _meet(self, observer: Any, x: Tensor, eager: bool) -> None:
+        """Gives the per-channel buffers their length."""
+        buffers = self._buffers
+        if not observer._buffers["min_val"].numel():
+            # A compiled graph cannot read the switches; for it, room that goes unused does no harm.
+            if eager and not (buffers["observer_enabled"].item() or buffers["fake_quant_enabled"].item()):
+                return
+            observer._meet(x, eager)
+        shape = observer._buffers["min_val"].shape
+        if shape != buffers["scale"].shape and shape[0]:
+            self._resize("scale", shape, 1)
+            self._resize("zero_point", shape, 0)
+
+    def _ask_observer(self, x: Tensor) -> None:
+        if not self.observer_enabled.item():
+            return
+        observer = self.activation_post_process
+        observer(x.detach())
+        # Ours would otherwise repeat their warnings at every step.
+        is_ours = type(observer) in (*OBSERVERS, SketchObserver)
+        qparams = observer._qparams()[0] if is_ours else self.calculate_qparams()
+        for name, value in zip(("scale", "zero_point"), qparams, strict=True):
+            self._resize(name, value.shape, 0)
+            self._buffers[name].copy_(value)
+
+
+class FusedMovingAvgObsFakeQuantize(FakeQuantize):
+    """A fake quantizer that trains with the parameters of PyTorch's fused operator.
+
+    They are in `scale` and `zero_point`, and can differ a little from those of `calculate_qparams`.
+    """
+
+    _stands_for = ("fake_quantize.FusedMovingAvgObsFakeQuantize",)
+    _switch_type = torch.int64
+
+    def __init__(
+        self,
+        observer: Any = MovingAverageMinMaxObserver,
+        quant_min: int = 0,
+        quant_max: int = 255,
+        **observer_kwargs: Any,
+    ) -> None:
+        super().__init__(observer, quant_min, quant_max, **observer_kwargs)
+        if not isinstance(self.activation_post_process, MOVING_OBSERVERS):
+            kind = type(self.activation_post_process).__name__
+            raise TypeError(f"{type(self).__name__}: needs a moving-average observer, but got {kind}")
+        self.is_symmetric_quant = self.qscheme in SYMMETRIC
+
+    def _can_track(self, observer: Any) -> bool:
+        return True
+
+    def _rule(self, observer: Any) -> _operators.Rule:
+        scheme = FUSED_SYMMETRIC if self.is_symmetric_quant else FUSED_AFFINE
+        return observer.quant_min, observer.quant_max, scheme, 0

@@ -1,0 +1,167 @@
+"""The calls into C++ that observers and fake quantizers make, each also as an operator for compilers."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from bitgauge import _core
+from bitgauge.torch._bridge import capsule, define_operator, is_eager
+
+#: quant_min, quant_max, a `_core.Scheme`, and the zero point if that is symmetric.
+Rule = tuple[int, int, int, int]
+
+_RANGE = "Tensor(a!) min_val, Tensor(b!) max_val, Tensor(c!) non_finite"
+_SCHEMES = tuple(_core.Scheme)
+_FUSED = (_core.Scheme.fused_affine, _core.Scheme.fused_symmetric)
+
+
+def nothing(*_: Any) -> None:
+    """The fake kernel of an operator that only writes to its arguments."""
+
+
+def detached(x: Any) -> Tensor:
+    """The input for an operator that has no gradient."""
+    if not isinstance(x, Tensor | torch.fx.Proxy):
+        raise TypeError(f"needs a torch.Tensor, but got {type(x).__name__}")
+    return x.detach()
+
+
+def observe_min_max(
+    x: Tensor, min_val: Tensor, max_val: Tensor, non_finite: Tensor, axis: int | None, averaging: float | None
+) -> None:
+    _core.observe_min_max(
+        capsule(x), to_dlpack(min_val), to_dlpack(max_val), to_dlpack(non_finite), axis, averaging
+    )
+
+
+def observe_histogram(
+    x: Tensor, min_val: Tensor, max_val: Tensor, non_finite: Tensor, histogram: Tensor, upsample_rate: int
+) -> None:
+    state = to_dlpack(min_val), to_dlpack(max_val), to_dlpack(non_finite), to_dlpack(histogram)
+    _core.observe_histogram(capsule(x), *state, upsample_rate)
+
+
+def write_qparams(
+    min_val: Tensor, max_val: Tensor, scale: Tensor, zero_point: Tensor, eps: float, rule: Rule
+) -> int:
+    """Returns how many channels were never observed."""
+    tensors = to_dlpack(min_val), to_dlpack(max_val), to_dlpack(scale), to_dlpack(zero_point)
+    return _core.write_qparams(*tensors, eps, rule[0], rule[1], _SCHEMES[rule[2]], rule[3])
+
+
+def track(
+    x: Tensor,
+    min_val: Tensor,
+    max_val: Tensor,
+    non_finite: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    eps: Tensor,
+    observing: Tensor,
+    quantizing: Tensor,
+    axis: int | None,
+    averaging: float | None,
+    rule: Rule,
+) -> None:
+    """A fake quantizer's first half: observes, and refreshes the parameters, as far as its switches say."""
+    refresh = observing.item()
+    if refresh:
+        observe_min_max(x, min_val, max_val, non_finite, axis, averaging)
+    if rule[2] in _FUSED:
+        refresh = quantizing.item()
+    if refresh and min_val.numel():
+        write_qparams(min_val, max_val, scale, zero_point, eps.item(), rule)
+
+
+def _quantize(
+    x: Tensor, scale: Tensor, zero_point: Tensor, axis: int | None, low: int, high: int, inside: Tensor | None
+) -> Tensor:
+    y = torch.empty_like(x)
+    flags = None if inside is None else to_dlpack(inside)
+    _core.fake_quantize(
+        capsule(x), to_dlpack(scale), to_dlpack(zero_point), axis, low, high, to_dlpack(y), flags
+    )
+    return y
+
+
+class _FakeQuantize(torch.autograd.Function):
+    """Keeps a byte for each value, which is less than the input and safe from later changes to it."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, grid: tuple[Tensor, Tensor, int | None, int, int]) -> Tensor:
+        inside = torch.empty_like(x, dtype=torch.bool)
+        ctx.save_for_backward(inside)
+        return _quantize(x, *grid, inside)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _pass_inside(gradient, ctx.saved_tensors[0]), None
+
+
+def _pass_inside(gradient: Tensor, inside: Tensor) -> Tensor:
+    if torch.is_grad_enabled() or not is_eager(gradient) or not torch._C._has_storage(gradient):
+        return torch.where(inside, gradient, 0)
+    result = torch.empty_like(inside, dtype=gradient.dtype)
+    _core.pass_inside(capsule(gradient), to_dlpack(inside), to_dlpack(result))
+    return result
+
+
+def _quantize_if(
+    x: Tensor, scale: Tensor, zero_point: Tensor, enabled: Tensor, axis: int | None, low: int, high: int
+) -> tuple[Tensor, Tensor]:
+    inside = torch.empty_like(x, dtype=torch.bool)
+    if not enabled.item():
+        return torch.empty_like(x).copy_(x), inside.fill_(True)
+    return _quantize(x, scale, zero_point, axis, low, high, inside), inside
+
+
+def fake_quantize(
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    enabled: Tensor,
+    axis: int | None,
+    low: int,
+    high: int,
+    eager: bool,
+) -> Tensor:
+    """A fake quantizer's second half. `eager` is `is_eager(x)`."""
+    result: Tensor
+    if not eager:
+        result = _fake_quantize_op(x, scale, zero_point, enabled, axis, low, high)[0]
+    elif not enabled.item():
+        result = x
+    elif x.requires_grad and torch.is_grad_enabled():
+        result = _FakeQuantize.apply(x, (scale, zero_point, axis, low, high))
+    else:
+        result = _quantize(x, scale, zero_point, axis, low, high, None)
+    return result
+
+
+observe_min_max_op = define_operator(
+    f"observe_min_max(Tensor x, {_RANGE}, int? axis, float? averaging) -> ()", observe_min_max, nothing
+)
+observe_histogram_op = define_operator(
+    f"observe_histogram(Tensor x, {_RANGE}, Tensor(d!) histogram, int upsample_rate) -> ()",
+    observe_histogram,
+    nothing,
+)
+track_op = define_operator(
+    f"track(Tensor x, {_RANGE}, Tensor(d!) scale, Tensor(e!) zero_point, Tensor eps, Tensor observing, "
+    "Tensor quantizing, int? axis, float? averaging, int[] rule) -> ()",
+    track,
+    nothing,
+)
+_fake_quantize_op = define_operator(
+    "fake_quantize(Tensor x, Tensor scale, Tensor zero_point, Tensor enabled, int? axis, int quant_min, "
+    "int quant_max) -> (Tensor, Tensor)",
+    _quantize_if,
+    lambda x, *_: (torch.empty_like(x), torch.empty_like(x, dtype=torch.bool)),
+)
+torch.library.register_autograd(
+    _fake_quantize_op,
+    lambda ctx, gradient, _: (_pass_inside(gradient, ctx.saved_tensors[0]), *[None] * 6),
+    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(output[1]),
+)

@@ -1,0 +1,127 @@
+"""The sketch as a PyTorch observer."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from bitgauge import _core
+from bitgauge._observers import Method
+from bitgauge._warnings import warn_of_gaps
+from bitgauge.torch._bridge import capsule, outside_compiler
+from bitgauge.torch._observer_base import EPS, SYMMETRIC, Observer
+from bitgauge.torch._operators import detached
+
+# The entries of the state_dict beside `eps`, in the order of `_core.Sketch.state`: type and number of axes.
+_STORED = {
+    "keys": (torch.int32, 1),
+    "counts": (torch.int64, 1),
+    "zeros": (torch.int64, 0),
+    "non_finite": (torch.int64, 0),
+    "min_val": (torch.float32, 0),
+    "max_val": (torch.float32, 0),
+}
+
+
+class SketchObserver(Observer):
+    """Exact counts that merge exactly, in any order, and a search for the best range of 2 to 16 bits."""
+
+    def __init__(
+        self,
+        method: Method = "mse",
+        dtype: torch.dtype = torch.quint8,
+        qscheme: torch.qscheme = torch.per_tensor_affine,
+        reduce_range: bool = False,
+        quant_min: int | None = None,
+        quant_max: int | None = None,
+        factory_kwargs: dict[str, Any] | None = None,
+        eps: float = EPS,
+        is_dynamic: bool = False,
+        percentile: float = 99.99,
+    ) -> None:
+        super().__init__(dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic)
+        self._refuse_dynamic()
+        self.method = method
+        self.percentile = percentile
+        self._sketch = _core.Sketch()
+        self._qparams()  # Refuses wrong arguments now, not after calibration.
+
+    @property
+    def min_val(self) -> Tensor:
+        """The least finite value."""
+        return torch.tensor(self._sketch.extremes()[0], dtype=torch.float32)
+
+    @property
+    def max_val(self) -> Tensor:
+        """The greatest finite value."""
+        return torch.tensor(self._sketch.extremes()[1], dtype=torch.float32)
+
+    @property
+    def non_finite(self) -> Tensor:
+        """How many NaN and infinite values were skipped."""
+        return torch.tensor(self._sketch.extremes()[2])
+
+    def forward(self, x_orig: Tensor) -> Tensor:
+        """Observes the tensor and returns it."""
+        outside_compiler(self._observe)(x_orig if isinstance(x_orig, Tensor) else detached(x_orig))
+        return x_orig
+
+    def merge(self, other: "SketchObserver") -> Self:
+        """Adds what `other` has seen."""
+        if not isinstance(other, SketchObserver):
+            raise TypeError(f"merge: needs a bitgauge.torch.SketchObserver, but got {type(other).__name__}")
+        self._sketch.merge(other._sketch)
+        return self
+
+    def calculate_qparams(self) -> tuple[Tensor, Tensor]:
+        """The scale and the zero point. Warns if nothing was observed, or if values were skipped."""
+        qparams, unobserved = outside_compiler(self._qparams)()
+        warn_of_gaps(unobserved, outside_compiler(self._sketch.extremes)()[2])
+        return qparams
+
+    def reset_min_max_vals(self) -> None:
+        """Forgets everything that was observed."""
+        self._sketch = _core.Sketch()
+
+    def extra_repr(self) -> str:
+        return f"method={self.method!r}, min_val={self.min_val}, max_val={self.max_val}"
+
+    def _observe(self, x: Tensor) -> None:
+        self._sketch.observe(capsule(x))
+
+    def _qparams(self) -> tuple[tuple[Tensor, Tensor], bool]:
+        eps = torch.finfo(torch.float32).eps if self.eps.is_meta else self.eps.item()
+        scale, zero_point = self._sketch.qparams(
+            self.method, self.percentile, self.quant_min, self.quant_max, self.qscheme in SYMMETRIC, eps
+        )
+        low, high, _ = self._sketch.extremes()
+        return (torch.tensor([scale], dtype=torch.float32), torch.tensor([zero_point])), low > high
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        for (name, (dtype, _)), value in zip(_STORED.items(), self._sketch.state(), strict=True):
+            destination[prefix + name] = torch.tensor(value, dtype=dtype)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        _, _, missing_keys, _, errors = args
+        keys = [prefix + name for name in _STORED]
+        if absent := [key for key in keys if key not in state_dict]:
+            missing_keys.extend(absent)
+        else:
+            try:
+                self._sketch = _restore([state_dict[key] for key in keys])
+            except ValueError as error:
+                errors.append(
+                    f"the state of {prefix.rstrip('.') or 'the SketchObserver'} is damaged: {error}"
+                )
+                return
+        rest = {key: value for key, value in state_dict.items() if key.startswith(prefix) and key not in keys}
+        super()._load_from_state_dict(rest, prefix, *args)
+
+
+def _restore(tensors: list[Any]) -> _core.Sketch:
+    for (name, (dtype, axes)), tensor in zip(_STORED.items(), tensors, strict=True):
+        if not isinstance(tensor, Tensor) or tensor.dtype != dtype or tensor.dim() != axes:
+            raise ValueError(f"{name} must be a {dtype} tensor with {axes} axes")
+    state: Any = tuple(tensor.tolist() for tensor in tensors)
+    return _core.Sketch(state)
