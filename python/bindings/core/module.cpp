@@ -1,6 +1,7 @@
 // bitgauge._core: the kernels and observers.
 #include "common/host.h"
 #include "core/observers.h"
+#include "core/pooling.h"
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the macro declares it
   using namespace bitgauge::python;
@@ -9,4 +10,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_observers(module);
   bind_oneflow(module);
   bind_sketch(module);
+  bind_pooling(module);
 }

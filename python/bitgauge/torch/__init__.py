@@ -9,9 +9,20 @@ from bitgauge.torch._min_max import (
     MovingAveragePerChannelMinMaxObserver,
     PerChannelMinMaxObserver,
 )
+from bitgauge.torch._pooling import (
+    AdaptiveAvgPool1d,
+    AdaptiveAvgPool2d,
+    AdaptiveAvgPool3d,
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+)
 from bitgauge.torch._sketch import SketchObserver
 
 __all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
     "FakeQuantize",
     "FusedMovingAvgObsFakeQuantize",
     "HistogramObserver",
@@ -21,4 +32,7 @@ __all__ = [
     "PerChannelMinMaxObserver",
     "SketchObserver",
     "accelerate",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
 ]

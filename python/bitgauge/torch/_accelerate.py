@@ -12,6 +12,7 @@ from bitgauge.torch._fake_quantize import (
     FusedMovingAvgObsFakeQuantize,
 )
 from bitgauge.torch._module import StatefulModule, is_stock, take_over
+from bitgauge.torch._pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d
 
 _Model = TypeVar("_Model", bound=torch.nn.Module)
 
@@ -29,6 +30,13 @@ def _stock(ours: type[StatefulModule], provided: Callable[[Any], bool] = lambda 
     )
 
 
+def _stateless(ours: type[torch.nn.Module]) -> _Swap:
+    """For a subclass of PyTorch's module that changes nothing but `forward`."""
+    return _Swap(
+        lambda module: type(module) is ours.__base__, lambda module: setattr(module, "__class__", ours)
+    )
+
+
 def _has_moving_observer(module: Any) -> bool:
     observer = module.activation_post_process
     return any(isinstance(observer, ours) or is_stock(observer, ours) for ours in MOVING_OBSERVERS)
@@ -38,11 +46,12 @@ _SWAPS = (
     *(_stock(observer) for observer in OBSERVERS),
     _stock(FakeQuantize),
     _stock(FusedMovingAvgObsFakeQuantize, provided=_has_moving_observer),
+    *(_stateless(pool) for pool in (AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d)),
 )
 
 
 def accelerate(model: _Model) -> _Model:
-    """Turns the observers and fake quantizers of torch.ao and torchao in `model` into ours, and returns it.
+    """Turns the observers, fake quantizers and adaptive average pools in `model` into ours, and returns it.
 
     Each stays the same object, with its state, its settings and its hooks. Subclasses are left alone.
     """
