@@ -84,7 +84,9 @@ std::vector<LabelRow> label_rows(const std::vector<Row>& table, bool prefer_file
   // A title may hold a number, so a header that we know outranks the first row that looks like data.
   const auto known_header = std::ranges::find_if(
       table, [&](const Row& row) { return !has_number(row) && label_column(row).has_value(); });
-  const auto first_number = std::ranges::find_if(table, has_number);
+  auto first_number = std::ranges::find_if(table, has_number);
+  // pandas calls a nameless column 0.
+  if (first_number != table.end() && first_number->cells == std::vector<std::string>{"", "0"}) ++first_number;
   constexpr std::ptrdiff_t most_title_rows = 4;
   const bool has_header = known_header != table.end() && known_header - first_number <= most_title_rows;
   const auto first = has_header ? known_header + 1 : first_number;

@@ -56,11 +56,12 @@ std::int64_t split(std::string_view text, char separator, const Visit& visit) {
   return quoted ? row.line : 0;
 }
 
-/// The first mark that half of the lines hold. Commas come late, because they also occur in names.
+/// The first mark that most of the opening lines hold. Commas come late, because they also occur in names.
 char choose_separator(std::string_view text) {
+  constexpr std::size_t opening_bytes = 65'536;
   for (const char separator : {'\t', ';', ',', '|'}) {
     std::int64_t balance = 0;
-    split(text, '\n', [&](const Row& row) {
+    split(text.substr(0, opening_bytes), '\n', [&](const Row& row) {
       balance += row.cells.front().find(separator) == std::string::npos ? -1 : 1;
     });
     if (balance > 0) return separator;

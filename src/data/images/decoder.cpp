@@ -1,5 +1,7 @@
 #include "data/images/decoder.h"
 
+#include <algorithm>
+
 #include "data/file.h"
 #include "data/signatures.h"
 #include "data/size_limits.h"
@@ -15,9 +17,10 @@ Image decode_image(const std::filesystem::path& path, const ChooseRegion& choose
 }
 
 void check_pixel_count(Size size, const std::string& name) {
-  if (size.height * size.width > limits::image_pixels) {
-    fail("{} is {} pixels high and {} wide, but the limit for an image is {} megapixels", name, size.height,
-         size.width, limits::image_pixels / 1'000'000);
+  if (size.height * size.width > limits::image_pixels ||
+      std::max(size.height, size.width) > limits::image_file_side) {
+    fail("{} is {} pixels high and {} wide, but the limits for an image are {} megapixels and {} on a side",
+         name, size.height, size.width, limits::image_pixels / 1'000'000, limits::image_file_side);
   }
 }
 

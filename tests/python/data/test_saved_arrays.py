@@ -1,0 +1,47 @@
+"""Arrays come out with the values that NumPy saved."""
+
+import numpy as np
+import pytest
+
+VALUES = np.random.default_rng(0).uniform(0, 100, (5, 3, 4, 7))
+
+
+@pytest.mark.parametrize(
+    ("saved", "wanted"),
+    [
+        ("<f8", "f4"),
+        (">f8", "f2"),
+        (">f2", "f4"),
+        ("<f4", "f8"),
+        (">i4", "i8"),
+        ("<i8", "i4"),
+        ("<u2", "u1"),
+        ("|i1", "f4"),
+        ("|b1", "i8"),
+    ],
+)
+def test_types_convert(tmp_path, assert_reads, saved, wanted):
+    array = (VALUES > 50 if saved == "|b1" else VALUES).astype(saved)
+    np.save(tmp_path / "x.npy", array)
+    assert_reads(tmp_path / "x.npy", array.astype(wanted))
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_format_versions_in_fortran_order(tmp_path, assert_reads, version):
+    with open(tmp_path / "x.npy", "wb") as file:
+        np.lib.format.write_array(file, np.asfortranarray(VALUES), version=(version, 0))
+    assert_reads(tmp_path / "x.npy", VALUES)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_archives(tmp_path, assert_reads, save):
+    save(tmp_path / "x.npz", labels=np.array([None]), x=np.asfortranarray(VALUES.astype(">f8")))
+    assert_reads(tmp_path / "x.npz", VALUES)
+
+
+def test_a_folder_of_batches_and_single_samples(tmp_path, assert_reads):
+    np.save(tmp_path / "8.npy", VALUES[:2])
+    np.savez(tmp_path / "9.npz", VALUES[2:4])
+    np.save(tmp_path / "10.npy", VALUES[4])
+    (tmp_path / "notes.txt").write_text("text")
+    assert assert_reads(tmp_path, VALUES)["skipped_files"] == 1
