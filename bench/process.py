@@ -1,5 +1,6 @@
 """The time and peak memory of a whole command."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -22,7 +23,9 @@ class Cost:
 
 def measure(command: Sequence[object]) -> Cost:
     launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
-    done = subprocess.run(launch, capture_output=True, text=True, check=False)
+    # The allocator's thresholds, raised for timing inside this process, would distort a command's memory.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+    done = subprocess.run(launch, env=environment, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
     seconds, kibibytes = map(float, done.stdout.split())

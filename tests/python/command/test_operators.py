@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.graphs import FLOAT_LAYERS, Graph, operands, residual_network, run, sqnr
+from bench.runtime import sqnr
+from support.graphs import FLOAT_LAYERS, Graph, operands, residual_network, run
 
 
 @pytest.mark.parametrize("method", ["mse", "minmax", "percentile", "entropy"])

@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 import pytest
 
+from bench.runtime import sqnr
 from support.command import bitgauge, refusal, summary_of
-from support.graphs import Graph, run, sqnr
+from support.graphs import Graph, run
 
 
 def test_the_figures_equal_those_from_numpy(files):

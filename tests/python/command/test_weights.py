@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.graphs import operands, residual_network, run, sqnr
+from bench.runtime import sqnr
+from support.graphs import operands, residual_network, run
 
 
 @pytest.mark.parametrize(
@@ -83,3 +84,15 @@ def test_a_weight_that_is_not_finite_stays_float(g, quantize):
     weight[1, 2] = np.inf
     y = g.MatMul(g.input(["n", 4]), weight, name="layer")
     assert "NaN or infinity" in quantize(g.model(y), g.normal(4, 4)).reasons["layer"]
+
+
+def test_rounding_errors_cancel_within_each_filter(g, quantize):
+    weight = g.normal(8, 32, 3, 3)
+    result = quantize(g.model(g.Conv(g.input(["n", 32, 4, 4]), weight, name="conv")), g.normal(2, 32, 4, 4))
+    integers, scales, _ = operands(result.model, "conv", 1)
+    errors = integers - weight / scales[:, None, None, None]
+    assert np.abs(errors).max() < 1
+    assert np.abs(errors.sum((1, 2, 3))).max() < 1
+    # Rounding to nearest would give 0.29 for a weight, and three times that for a kernel.
+    assert errors.std() < 0.32
+    assert errors.sum((2, 3)).std() < 0.45

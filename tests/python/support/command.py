@@ -10,7 +10,8 @@ import numpy as np
 import onnx
 import pytest
 
-from support.graphs import kernels, run, sqnr
+from bench.runtime import kernels, sqnr
+from support.graphs import run
 
 
 def bitgauge(*arguments, **options):
@@ -54,7 +55,7 @@ class Quantized:
 
     @property
     def kernels(self):
-        return kernels(self.model)
+        return kernels(self.model.SerializeToString())
 
     @property
     def reasons(self):

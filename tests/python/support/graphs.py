@@ -1,9 +1,5 @@
 """Small ONNX models for tests, and ways to look at what stock ONNX Runtime makes of them."""
 
-import tempfile
-from collections import Counter
-from pathlib import Path
-
 import numpy as np
 import onnx
 import onnxruntime
@@ -75,21 +71,6 @@ def run(model, feeds, fused=True):
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     return session.run(None, feeds if isinstance(feeds, dict) else {session.get_inputs()[0].name: feeds})
-
-
-def kernels(model):
-    """The operators that ONNX Runtime really runs."""
-    with tempfile.TemporaryDirectory() as folder:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
-        options.optimized_model_filepath = str(Path(folder) / "optimised.onnx")
-        onnxruntime.InferenceSession(model.SerializeToString(), options)
-        return Counter(node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node)
-
-
-def sqnr(expected, actual):
-    expected = np.asarray(expected, np.float64)
-    return 10 * np.log10(np.sum(expected**2) / max(np.sum((actual - expected) ** 2), 1e-300))
 
 
 def operands(model, node_name, position):

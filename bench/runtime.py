@@ -1,0 +1,32 @@
+"""Models in stock ONNX Runtime, which judges ours and the peers' alike."""
+
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+
+
+def session(model: Path | bytes, optimised: Path | None = None) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    # Otherwise one session's threads go on spinning while the next is timed.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    if optimised:
+        options.optimized_model_filepath = str(optimised)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def kernels(model: Path | bytes) -> Counter[str]:
+    """The operators that really run."""
+    with tempfile.TemporaryDirectory() as folder:
+        optimised = Path(folder) / "optimised.onnx"
+        session(model, optimised)
+        return Counter(node.op_type for node in onnx.load(optimised).graph.node)
+
+
+def sqnr(expected: np.ndarray, actual: np.ndarray) -> float:
+    expected = np.asarray(expected, np.float64)
+    return float(10 * np.log10(np.sum(expected**2) / max(np.sum((actual - expected) ** 2), 1e-300)))

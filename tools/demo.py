@@ -1,0 +1,71 @@
+"""`./dev demo`: quantizes a pretrained ResNet-18 on crops of scikit-image's photographs."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+import torch
+from PIL import Image
+
+from tools.models import export_classifier, pretrained
+
+FOLDER = Path(__file__).resolve().parent.parent / "build" / "demo"
+PHOTOGRAPHS = (
+    "astronaut.png",
+    "chelsea.png",
+    "coffee.png",
+    "rocket.jpg",
+    "motorcycle_left.png",
+    "camera.png",
+)
+CROPS_OF_EACH = 16
+
+
+def write_crops(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    random = np.random.default_rng(0)
+    for name in PHOTOGRAPHS:
+        image = Image.open(Path(skimage.data.__file__).parent / name)
+        for number in range(CROPS_OF_EACH):
+            side = int(min(image.size) * random.uniform(0.5, 1))
+            left, top = (int(random.integers(length - side + 1)) for length in image.size)
+            image.crop((left, top, left + side, top + side)).save(
+                folder / f"{Path(name).stem}-{number}.jpg", quality=92
+            )
+    return folder
+
+
+def small_model() -> Path:
+    torch.manual_seed(0)
+    layers: list[torch.nn.Module] = []
+    for inputs, outputs in ((3, 32), (32, 64), (64, 128), (128, 256)):
+        layers += [torch.nn.Conv2d(inputs, outputs, 3, 2, 1), torch.nn.ReLU()]
+    layers += [torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(256, 10)]
+    return export_classifier(torch.nn.Sequential(*layers), FOLDER / "small.onnx")
+
+
+def choose_model() -> Path:
+    print("Exporting timm/resnet18.a1_in1k", flush=True)
+    try:
+        return pretrained("resnet18.a1_in1k")
+    except Exception as error:  # The hub's client has no one type for "could not download".
+        print(f"It could not be downloaded ({type(error).__name__}); is there a network?")
+        print("Going on with a small untrained model made here.")
+        return small_model()
+
+
+def main() -> int:
+    photos, model = write_crops(FOLDER / "photos"), choose_model()
+    output = FOLDER / f"{model.stem}.int8.onnx"
+    model_path, photos_path, output_path = (os.path.relpath(path) for path in (model, photos, output))
+    command = ["bitgauge", "quantize", model_path, "--data", photos_path, "-o", output_path]
+    print(f"\n$ {shlex.join(command)}", flush=True)
+    return subprocess.call(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
