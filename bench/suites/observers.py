@@ -46,9 +46,11 @@ def stream(make: Make, relu: bool, rounds: int) -> tuple[dict[str, Timing], dict
     for _ in range(rounds):
         sides = {"ours": make(ours), "peer": make(stock), "floor": torch.sum}
         seconds = dict.fromkeys(sides, 0.0)
-        for _ in range(100):
+        for step in range(100):
             values = torch.randn(IMAGES).relu_() if relu else torch.randn(IMAGES)
-            for name, call in sides.items():
+            # Whichever side goes first finds the caches cold, so they take turns.
+            for name in (list(sides) * 2)[step % 3 :][:3]:
+                call = sides[name]
                 batch.copy_(values)
                 start = time.perf_counter()
                 call(batch)

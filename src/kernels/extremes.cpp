@@ -9,6 +9,7 @@
 #include "core/parallel.h"
 #include "kernels/channels.h"
 #include "kernels/dense_blocks.h"
+#include "kernels/prefetch.h"
 
 #ifndef BITGAUGE_KERNELS_EXTREMES_ONCE
 #define BITGAUGE_KERNELS_EXTREMES_ONCE
@@ -83,6 +84,7 @@ bool scan_hopefully(const T* values, std::int64_t count, kernels::Extremes& foun
   auto sum = hn::Add(last, before_last);
   std::int64_t index = 0;
   for (; index + 4 * lanes <= count; index += 4 * lanes) {
+    kernels::prefetch_ahead(values + index, 4 * lanes);
     const auto a = load_wide(d, values + index);
     const auto b = load_wide(d, values + index + lanes);
     const auto c = load_wide(d, values + index + 2 * lanes);

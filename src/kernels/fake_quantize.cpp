@@ -6,6 +6,7 @@
 #include "core/dispatch.h"
 #include "core/parallel.h"
 #include "kernels/channels.h"
+#include "kernels/prefetch.h"
 #include "kernels/staged_run.h"
 
 #ifndef BITGAUGE_KERNELS_FAKE_QUANTIZE_ONCE
@@ -42,11 +43,19 @@ namespace bitgauge::HWY_NAMESPACE {
 namespace {
 
 using formulas::Rounding;
+using kernels::prefetch_ahead;
 
 /// Calls `step(index, count...)` for each vector. Only the last, if it is partial, has a count.
-template <class Step>
-HWY_INLINE void for_each_vector(std::int64_t size, std::int64_t lanes, const Step& step) {
+template <class T, class Step>
+HWY_INLINE void for_each_vector(const T* input, T* output, std::int64_t size, std::int64_t lanes,
+                                const Step& step) {
   std::int64_t index = 0;
+  for (; index + 4 * lanes <= size; index += 4 * lanes) {
+    prefetch_ahead(input + index, 4 * lanes);
+    prefetch_ahead(output + index, 4 * lanes);
+    HWY_UNROLL(4)
+    for (int k = 0; k < 4; ++k) step(index + k * lanes);
+  }
   for (; index + lanes <= size; index += lanes) step(index);
   if (index < size) step(index, static_cast<std::size_t>(size - index));
 }
@@ -62,54 +71,61 @@ void quantize_scalars(const DenseRun<T>& run, const formulas::Grid<Accumulate<T>
   }
 }
 
-template <class T>
-void quantize_run(const DenseRun<T>& shared_run, const formulas::Grid<Accumulate<T>>& shared_grid) {
-  // Copies, since a store of bytes might otherwise change them for all that the compiler knows.
-  const DenseRun<T> run = shared_run;
-  const formulas::Grid<Accumulate<T>> grid = shared_grid;
-  // This one needs float64 and a true FMA, and is rare.
-  if (grid.rounding == Rounding::multiply_add) return quantize_scalars(run, grid);
-
+// The arguments are copies, since for all that the compiler knows a store of bytes might change the
+// originals.
+template <Rounding rounding, bool channel_for_each_value, class T>
+void quantize_vectors(const DenseRun<T> run, const formulas::Grid<Accumulate<T>> grid) {
   const hn::ScalableTag<Accumulate<T>> d;
   const hn::RebindToUnsigned<decltype(d)> du;
   const hn::Rebind<std::uint8_t, decltype(d)> d8;
   const auto lowest = hn::Set(d, grid.lowest);
   const auto highest = hn::Set(d, grid.highest);
-  const auto limit = hn::Set(d, grid.limit);
-  const auto negative_limit = hn::Neg(limit);
   auto scale = hn::Set(d, *run.scale);
   auto inverse = hn::Set(d, *run.inverse);
   auto zero_point = hn::Set(d, *run.zero_point);
 
-  for_each_vector(run.count, hn::Lanes(d), [&](std::int64_t index, auto... count) HWY_ATTR {
-    if (run.channel_for_each_value) {
+  const auto step = [&](std::int64_t index, auto... count) HWY_ATTR __attribute__((always_inline)) {
+    if constexpr (channel_for_each_value) {
       scale = load_wide(d, run.scale + index, count...);
       inverse = load_wide(d, run.inverse + index, count...);
       zero_point = load_wide(d, run.zero_point + index, count...);
     }
     const auto x = load_wide(d, run.input + index, count...);
-    const auto level = grid.rounding == Rounding::then_shift
-                           ? hn::Add(hn::Round(hn::Mul(x, inverse)), zero_point)
-
-                           : hn::Round(hn::Add(hn::Div(x, scale), zero_point));
+    const auto level = rounding == Rounding::then_shift ? hn::Add(hn::Round(hn::Mul(x, inverse)), zero_point)
+                                                        : hn::Round(hn::Add(hn::Div(x, scale), zero_point));
     const auto clamped = hn::IfThenElse(hn::Gt(level, lowest), hn::Min(level, highest), lowest);
-    auto value = hn::Clamp(hn::Mul(hn::Sub(clamped, zero_point), scale), negative_limit, limit);
+    auto value = hn::Mul(hn::Sub(clamped, zero_point), scale);
     if constexpr (std::is_same_v<T, double>) {
       if (grid.through_float32)
         value = hn::PromoteTo(d, hn::DemoteTo(hn::Rebind<float, decltype(d)>(), value));
     }
     store_narrow(value, d, run.output + index, count...);
-    if (run.inside == nullptr) return;
+    if (HWY_UNLIKELY(run.inside == nullptr)) return;
     const auto ones = hn::IfThenElseZero(hn::RebindMask(du, hn::Eq(level, clamped)), hn::Set(du, 1));
     store_narrow(hn::TruncateTo(d8, ones), d8, run.inside + index, count...);
-  });
+  };
+  for_each_vector(run.input, run.output, run.count, hn::Lanes(d), step);
+}
+
+// Vectors do the common cases. A float zero point needs float64 and a true FMA, and few grids reach the
+// limit.
+template <class T>
+void quantize_run(const DenseRun<T>& run, const formulas::Grid<Accumulate<T>>& grid, bool within_limit) {
+  if (within_limit && grid.rounding == Rounding::then_shift) {
+    return run.channel_for_each_value ? quantize_vectors<Rounding::then_shift, true>(run, grid)
+                                      : quantize_vectors<Rounding::then_shift, false>(run, grid);
+  }
+  if (within_limit && grid.rounding == Rounding::divide && !run.channel_for_each_value) {
+    return quantize_vectors<Rounding::divide, false>(run, grid);
+  }
+  quantize_scalars(run, grid);
 }
 
 // It only moves bits, so one version serves each size of element.
 template <class Bits>
 void pass_run(const Bits* gradient, const std::uint8_t* inside, Bits* output, std::int64_t size) {
   const hn::ScalableTag<Bits> d;
-  for_each_vector(size, hn::Lanes(d), [=](std::int64_t index, auto... count) HWY_ATTR {
+  for_each_vector(gradient, output, size, hn::Lanes(d), [=](std::int64_t index, auto... count) HWY_ATTR {
     const auto outside = hn::Eq(load_wide(d, inside + index, count...), hn::Zero(d));
     store_narrow(hn::IfThenZeroElse(outside, load_wide(d, gradient + index, count...)), d, output + index,
                  count...);
@@ -144,12 +160,17 @@ void quantize(const TensorView& input, const kernels::FakeQuantizeOptions& optio
   HWY_EXPORT_T(runs, quantize_run<T>);
   const std::size_t channels = options.scales.size();
   std::vector<Accumulate<T>> table(3 * channels);
+  const auto grid = grid_of<T>(options);
+  bool within_limit = true;
   for (std::size_t channel = 0; channel < channels; ++channel) {
+    const Accumulate<T> zero_point = options.zero_points[channel];
+    within_limit &=
+        std::max(zero_point - grid.lowest, grid.highest - zero_point) * options.scales[channel] <= grid.limit;
     table[channel] = options.scales[channel];
     table[channels + channel] = 1 / options.scales[channel];
-    table[2 * channels + channel] = options.zero_points[channel];
+    table[2 * channels + channel] = zero_point;
   }
-  const auto grid = grid_of<T>(options);
+
   const StridedLoop loop(input.shape,
                          std::array{output.strides, input.strides, inside.value_or(output).strides,
                                     kernels::channel_strides(input.shape, options.axis)});
@@ -164,7 +185,7 @@ void quantize(const TensorView& input, const kernels::FakeQuantizeOptions& optio
           const Accumulate<T>* const entry = &table[offset_of(3)];
           const DenseRun<T> run{from.get(), to.get(),         flags.get(),          count,
                                 entry,      entry + channels, entry + 2 * channels, loop.run_stride(3) != 0};
-          HWY_DYNAMIC_DISPATCH_T(runs)(run, grid);
+          HWY_DYNAMIC_DISPATCH_T(runs)(run, grid, within_limit);
         });
       });
 }

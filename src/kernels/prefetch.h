@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+namespace bitgauge::kernels {
+
+/// Asks for the memory that a loop now at `values` will reach soon, as much of it as `count` elements take.
+/// The processor's own prefetching stops at the end of each page. The address need not be valid.
+template <class T>
+inline void prefetch_ahead(const T* values, std::int64_t count) {
+  constexpr std::uintptr_t distance = 2048;
+  constexpr std::uintptr_t line = 64;
+  for (std::uintptr_t offset = 0; offset < count * sizeof(T); offset += line) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array
+    __builtin_prefetch(
+        reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(values) + distance + offset));
+  }
+}
+
+}  // namespace bitgauge::kernels
