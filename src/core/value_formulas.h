@@ -47,7 +47,8 @@ struct Quantized {
   bool inside;
 };
 
-/// NaN takes the lowest level.
+/// NaN takes the lowest level. Adding 0 turns -0 into +0, since instruction sets differ in which they round
+/// to.
 template <class Real>
 BITGAUGE_HOST_DEVICE Quantized<Real> fake_quantize(Real x, float scale, float zero_point,
                                                    const Grid<Real>& grid) {
@@ -55,7 +56,7 @@ BITGAUGE_HOST_DEVICE Quantized<Real> fake_quantize(Real x, float scale, float ze
   const Real level = grid.rounding == Rounding::then_shift ? std::nearbyint(x * inverse) + zero_point
                      : grid.rounding == Rounding::multiply_add
                          ? std::nearbyint(std::fma(x, inverse, Real{zero_point}))
-                         : std::nearbyint(x / scale + zero_point);
+                         : std::nearbyint(x / scale + zero_point) + 0;
   const Real clamped = level > grid.lowest ? std::min(level, grid.highest) : grid.lowest;
   // The distance from a float zero point is not exact in float32, and PyTorch does not round it.
   const double unbounded = grid.rounding == Rounding::multiply_add ? (double{clamped} - zero_point) * scale

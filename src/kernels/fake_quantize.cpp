@@ -91,8 +91,9 @@ void quantize_vectors(const DenseRun<T> run, const formulas::Grid<Accumulate<T>>
       zero_point = load_wide(d, run.zero_point + index, count...);
     }
     const auto x = load_wide(d, run.input + index, count...);
-    const auto level = rounding == Rounding::then_shift ? hn::Add(hn::Round(hn::Mul(x, inverse)), zero_point)
-                                                        : hn::Round(hn::Add(hn::Div(x, scale), zero_point));
+    const auto level = rounding == Rounding::then_shift
+                           ? hn::Add(hn::Round(hn::Mul(x, inverse)), zero_point)
+                           : hn::Add(hn::Round(hn::Add(hn::Div(x, scale), zero_point)), hn::Zero(d));
     const auto clamped = hn::IfThenElse(hn::Gt(level, lowest), hn::Min(level, highest), lowest);
     auto value = hn::Mul(hn::Sub(clamped, zero_point), scale);
     if constexpr (std::is_same_v<T, double>) {
