@@ -96,6 +96,8 @@ const Executor& host_executor() {
 }
 
 void translate_errors() {
+  // Compilers and frameworks keep objects alive until the process ends, which is no leak of ours.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator([](const std::exception_ptr& error, void*) {
     try {
       std::rethrow_exception(error);

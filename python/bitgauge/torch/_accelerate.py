@@ -1,7 +1,7 @@
 """Swaps our modules into a model."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 
@@ -18,10 +18,10 @@ _Model = TypeVar("_Model", bound=torch.nn.Module)
 
 
 class _Swap(NamedTuple):
-    """Which modules to change, and how. `apply` works in place."""
+    """Which modules to swap, and how. `apply` returns a replacement, or None if it changed the module itself."""
 
     matches: Callable[[Any], bool]
-    apply: Callable[[Any], None]
+    apply: Callable[[Any], torch.nn.Module | None]
 
 
 def _stock(ours: type[StatefulModule], provided: Callable[[Any], bool] = lambda _: True) -> _Swap:
@@ -53,7 +53,7 @@ _SWAPS = (
 def accelerate(model: _Model) -> _Model:
     """Turns the observers, fake quantizers and adaptive average pools in `model` into ours, and returns it.
 
-    Each stays the same object, with its state, its settings and its hooks. Subclasses are left alone.
+    Each keeps its state, its settings and its hooks, and one that is shared stays so. Subclasses are left alone.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"accelerate: needs a torch.nn.Module, but got {type(model).__name__}")
@@ -69,6 +69,9 @@ def accelerate(model: _Model) -> _Model:
                 raise TypeError(
                     f"accelerate: module {name!r} is on {buffer.device}, but bitgauge runs on the CPU"
                 )
-    for _, module, swap in found:
-        swap.apply(module)
-    return model
+    replacements = {module: swap.apply(module) or module for _, module, swap in found}
+    for parent in list(model.modules()):
+        for name, child in parent._modules.items():
+            if child in replacements:
+                parent._modules[name] = replacements[child]
+    return cast(_Model, replacements.get(model, model))

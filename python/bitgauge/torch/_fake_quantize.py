@@ -51,7 +51,7 @@ class FakeQuantize(StatefulModule):
         made = observer(is_dynamic=is_dynamic, **observer_kwargs)
         for ours in OBSERVERS:
             if is_stock(made, ours):
-                take_over(made, ours)
+                made = take_over(made, ours)
         if made.qscheme not in PER_TENSOR + PER_CHANNEL:
             raise ValueError(
                 f"{name}: the observer's qscheme must be per tensor or per channel: {made.qscheme}"

@@ -85,7 +85,7 @@ class StatefulModule(torch.nn.Module):
             _register(type(self), framework)
 
     def _adopt(self) -> None:
-        """Completes an instance that was PyTorch's until its class was changed."""
+        """Completes an instance whose attributes were set by PyTorch's class."""
         self._join_frameworks()
 
     def _resize(self, name: str, shape: tuple[int, ...], fill: float) -> None:
@@ -123,7 +123,9 @@ def is_stock(module: object, ours: type[StatefulModule]) -> bool:
     return any(name == f"{framework}.{ours._stands_for[0]}" for framework in FRAMEWORKS)
 
 
-def take_over(module: Any, ours: type[StatefulModule]) -> None:
-    """Changes the class of `module` in place, so that its hooks, and all that refers to it, stay valid."""
-    module.__class__ = ours
-    module._adopt()
+def take_over(module: torch.nn.Module, ours: type[StatefulModule]) -> StatefulModule:
+    """An instance of `ours` with the very attributes of `module`, so that both see one state and one set of hooks."""
+    replacement = ours.__new__(ours)
+    object.__setattr__(replacement, "__dict__", module.__dict__)
+    replacement._adopt()
+    return replacement

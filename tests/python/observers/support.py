@@ -31,5 +31,5 @@ def assert_same(ours, theirs):
 def value_and_gradient(module, x):
     x = x.detach().requires_grad_()
     y = module(x)
-    weights = torch.arange(1, x.numel() + 1).remainder(97).view(x.shape).to(x.dtype)
+    weights = torch.arange(1, y.numel() + 1).remainder(97).view(y.shape).to(x.dtype)
     return y.detach(), torch.autograd.grad(y, x, weights)[0]
