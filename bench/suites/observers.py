@@ -66,17 +66,17 @@ def race_on(make: Make, x: torch.Tensor, floor: bool = True) -> dict[str, Timing
 
 
 def race_training(make: Make, x: torch.Tensor) -> dict[str, Timing]:
-    """Forward and backward. The floor reads the input once, and copies it and the gradient."""
-    leaf, gradient, out = x.detach().requires_grad_(), torch.randn_like(x), torch.empty_like(x)
+    """Forward and backward. The floor is a sum, for the range, and a negation with its gradient."""
+    leaf, gradient = x.detach().requires_grad_(), torch.randn_like(x)
 
-    def step(module: torch.nn.Module) -> None:
-        torch.autograd.grad(module(leaf), leaf, gradient)
+    def step(module: Callable[[torch.Tensor], torch.Tensor]) -> object:
+        return torch.autograd.grad(module(leaf), leaf, gradient)
 
     return race(
         {
             "ours": partial(step, make(ours)),
             "peer": partial(step, make(stock)),
-            "floor": lambda: (x.sum(), out.copy_(x), out.copy_(gradient)),
+            "floor": lambda: (x.sum(), step(torch.neg)),
         }
     )
 
