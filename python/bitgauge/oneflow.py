@@ -149,12 +149,13 @@ class MovingAverageMinMaxObserver(_Formatted):
 
     def forward(self, input: Tensor, current_train_step: Tensor | int) -> tuple[Tensor, Tensor]:
         """Returns the scale and the zero point, as float32 of shape (1,)."""
-        state = self._buffers["moving_min"], self._buffers["moving_max"], self._buffers["non_finite"]
+        state = self.moving_min, self.moving_max, self.non_finite
         settings = self.stop_update_after_iters if self.training else None, self.momentum, *self._format()
-        if is_eager(input):
-            return _observe_moving(input, *state, current_train_step, *settings)
-        step = torch.as_tensor(current_train_step)
-        qparams: tuple[Tensor, Tensor] = _observe_moving_op(detached(input), *state, step, *settings)
+        observe: Any = _observe_moving
+        if not is_eager(input):
+            observe, input = _observe_moving_op, detached(input)
+            current_train_step = torch.as_tensor(current_train_step)
+        qparams: tuple[Tensor, Tensor] = observe(input, *state, current_train_step, *settings)
         return qparams
 
 

@@ -18,7 +18,7 @@ _Model = TypeVar("_Model", bound=torch.nn.Module)
 
 
 class _Swap(NamedTuple):
-    """Which modules to swap, and how. `apply` returns a replacement, or None if it changed the module itself."""
+    """Which modules to swap, and how. `apply` returns a replacement, or None if it worked in place."""
 
     matches: Callable[[Any], bool]
     apply: Callable[[Any], torch.nn.Module | None]
@@ -53,7 +53,7 @@ _SWAPS = (
 def accelerate(model: _Model) -> _Model:
     """Turns the observers, fake quantizers and adaptive average pools in `model` into ours, and returns it.
 
-    Each keeps its state, its settings and its hooks, and one that is shared stays so. Subclasses are left alone.
+    Each keeps its state, settings and hooks, and one that is shared stays so. Subclasses are left alone.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"accelerate: needs a torch.nn.Module, but got {type(model).__name__}")

@@ -3,7 +3,7 @@
 A plain eager call goes straight to C++, because the dispatcher costs more than a small kernel does. Whatever
 traces or transforms the call gets a registered operator instead:
 
-    _scale_op = define_operator("scale(Tensor x, float by) -> Tensor", _scale, lambda x, by: torch.empty_like(x))
+    _scale_op = define_operator("scale(Tensor x, float by) -> Tensor", _scale, _fake_scale)
 
     def scale(x, by):
         return _scale(x, by) if is_eager(x) else _scale_op(x, by)
@@ -13,8 +13,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import torch
+from torch._C import _to_dlpack as to_dlpack
 from torch.compiler import is_dynamo_compiling
-from torch.utils.dlpack import to_dlpack
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

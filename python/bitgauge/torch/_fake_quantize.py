@@ -84,7 +84,8 @@ class FakeQuantize(StatefulModule):
         if self._can_track(observer):
             if axis is not None:
                 self._meet(observer, x, eager)
-            (_operators.track if eager else _operators.track_op)(
+            track: Any = _operators.track if eager else _operators.track_op
+            track(
                 x,
                 *observer._range(),
                 buffers["scale"],
@@ -135,7 +136,7 @@ class FakeQuantize(StatefulModule):
             self.zero_point = self.zero_point.float()
 
     def _can_track(self, observer: Any) -> bool:
-        """Whether one operator can do the observer's work: not if a subclass or a hook expects to be called."""
+        """Whether one operator can do the observer's work: not if a subclass or a hook expects a call."""
         return type(observer) in _MIN_MAX_OBSERVERS and not (
             observer._forward_hooks or observer._forward_pre_hooks
         )

@@ -5,7 +5,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import torch
 
@@ -39,7 +39,7 @@ class Factory:
 
 
 @functools.cache
-def _register(cls: type["StatefulModule"], framework: str) -> None:
+def _register(cls: Any, framework: str) -> None:
     for name in cls._stands_for:
         module, _, stock = name.partition(".")
         if base := getattr(importlib.import_module(f"{framework}.{module}"), stock, None):
@@ -82,7 +82,7 @@ class StatefulModule(torch.nn.Module):
         # that builds an observer has been imported by then.
         self._frameworks = tuple(name for name in FRAMEWORKS if name in sys.modules)
         for framework in self._frameworks:
-            _register(type(self), framework)
+            _register(cast(Any, type(self)), framework)
 
     def _adopt(self) -> None:
         """Completes an instance whose attributes were set by PyTorch's class."""
@@ -124,7 +124,7 @@ def is_stock(module: object, ours: type[StatefulModule]) -> bool:
 
 
 def take_over(module: torch.nn.Module, ours: type[StatefulModule]) -> StatefulModule:
-    """An instance of `ours` with the very attributes of `module`, so that both see one state and one set of hooks."""
+    """An instance of `ours` with the very attributes of `module`, so that both have one state."""
     replacement = ours.__new__(ours)
     object.__setattr__(replacement, "__dict__", module.__dict__)
     replacement._adopt()

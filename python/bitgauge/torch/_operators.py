@@ -1,10 +1,10 @@
 """The calls into C++ that observers and fake quantizers make, each also as an operator for compilers."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
+from torch._C import _to_dlpack as to_dlpack
 
 from bitgauge import _core
 from bitgauge.torch._bridge import capsule, define_operator, is_eager
@@ -25,7 +25,7 @@ def detached(x: Any) -> Tensor:
     """The input for an operator that has no gradient."""
     if not isinstance(x, Tensor | torch.fx.Proxy):
         raise TypeError(f"needs a torch.Tensor, but got {type(x).__name__}")
-    return x.detach()
+    return cast(Tensor, x).detach()
 
 
 def observe_min_max(

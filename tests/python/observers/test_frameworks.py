@@ -1,4 +1,4 @@
-"""A real ResNet-18 through the workflows of torch.ao.quantization and torchao, with their observers and ours."""
+"""A real ResNet-18 through the workflows of torch.ao and torchao, with their observers and ours."""
 
 import copy
 import csv
