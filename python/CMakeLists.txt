@@ -26,3 +26,6 @@ function(bitgauge_add_module name)
 endfunction()
 
 bitgauge_add_module(core bitgauge_observe)
+if(BITGAUGE_ONNX)
+  bitgauge_add_module(onnx bitgauge_quantize)
+endif()

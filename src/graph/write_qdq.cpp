@@ -22,6 +22,7 @@ class Writer {
 
   std::vector<std::string> run() && {
     shield_float_layers();
+    keep_double_roundings();
     for (const Step& step : plan_.steps) {
       if (step.weight_axis) write_layer(step, *step.weight_axis);
     }
@@ -111,11 +112,11 @@ class Writer {
     onnx::NodeProto& node = editor_.node(step.node);
     const std::string name = node.input(1);
     const Constant weight = editor_.constant(name);
-    const float input_scale = plan_.tensors.at(node.input(0)).parameters.scale;
+    const ActivationParameters& input = plan_.tensors.at(node.input(0)).parameters;
     const std::string bias_name = step.bias ? editor_.node(step.bias->node).input(step.bias->input) : "";
     const Constant bias =
         step.bias ? editor_.constant(bias_name) : Constant{{}, std::vector<float>(weight.shape[axis])};
-    const std::vector<float> smallest = smallest_scales(bias.values, input_scale);
+    const std::vector<float> smallest = smallest_scales(bias.values, input.scale);
 
     const int limit = weight_limit(node, weight.shape);
     const auto& learned = editor_.document().learned_weights;
@@ -123,8 +124,8 @@ class Writer {
                                           ? requantize_weight(weight, axis, learned.at(name), smallest)
                                           : quantize_weight(weight, axis, limit, smallest);
     const auto& [scales, zero_points, unused] = quantized.parameters;
-    if (limit < 127 &&
-        std::ranges::any_of(quantized.values, [&](int value) { return std::abs(value) > limit; })) {
+    const auto saturates = [&](int value) { return std::abs(value) * input.highest > limit * 255; };
+    if (limit < 127 && std::ranges::any_of(quantized.values, saturates)) {
       saturating_.push_back(node.name());
     }
 
@@ -137,7 +138,7 @@ class Writer {
     node.set_input(1, written->second);
 
     if (!step.bias) return;
-    const QuantizedBias integers = quantize_bias(bias.values, input_scale, scales);
+    const QuantizedBias integers = quantize_bias(bias.values, input.scale, scales);
     const std::vector<std::int32_t> zeros(scales.size());
     editor_.node(step.bias->node)
         .set_input(step.bias->input,
@@ -162,6 +163,18 @@ class Writer {
       node.set_input(
           0, editor_.add_node("Sum", {node.input(0)}, editor_.unique_name(node.name() + "_float_input"))
                  .output(0));
+    }
+  }
+
+  // Likewise it merges two Q/DQ pairs in a row into one with a scale of its own, unless something stands
+  // between.
+  void keep_double_roundings() {
+    for (const Step& step : plan_.steps) {
+      onnx::NodeProto& node = editor_.node(step.node);
+      if (is(node, "Identity") &&
+          plan_.tensors.at(node.input(0)).parameters != plan_.tensors.at(node.output(0)).parameters) {
+        node.set_op_type("Sum");
+      }
     }
   }
 

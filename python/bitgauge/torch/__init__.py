@@ -1,6 +1,7 @@
 """Drop-in replacements for PyTorch's observers, fake quantization and adaptive pooling."""
 
 from bitgauge.torch._accelerate import accelerate
+from bitgauge.torch._export import export
 from bitgauge.torch._fake_quantize import FakeQuantize, FusedMovingAvgObsFakeQuantize
 from bitgauge.torch._histogram import HistogramObserver
 from bitgauge.torch._min_max import (
@@ -35,4 +36,5 @@ __all__ = [
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
+    "export",
 ]
