@@ -1,4 +1,4 @@
-// The pipelines behind `bitgauge quantize` and `bitgauge evaluate`. Both throw Error.
+// The pipelines behind `bitgauge quantize`, `calibrate` and `evaluate`. They throw Error.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,10 @@ using Progress = std::function<void(std::string_view stage, std::int64_t done, s
 struct QuantizeOptions {
   std::filesystem::path model;
   std::filesystem::path output;
+  /// With `statistics`, the samples serve only to verify, and the path may be empty.
   DataOptions data;
+  /// Files from `calibrate`, in any order, to merge in place of a pass over the data.
+  std::vector<std::filesystem::path> statistics;
   RangeMethod method = RangeMethod::mse;
   double percentile = RangeOptions().percentile;
   Target target = Target::portable;
@@ -36,6 +39,18 @@ struct QuantizeOptions {
 
 /// Calibrates in one pass, and writes the INT8 model whole or not at all.
 QuantizeSummary quantize(const QuantizeOptions& options);
+
+struct CalibrateOptions {
+  std::filesystem::path model;
+  std::filesystem::path output;
+  DataOptions data;
+  Shard shard;
+  int threads = 0;
+  Progress progress;
+};
+
+/// Saves the statistics of one shard, for `QuantizeOptions::statistics`.
+CalibrateSummary calibrate(const CalibrateOptions& options);
 
 struct EvaluateOptions {
   std::filesystem::path float_model;

@@ -1,4 +1,4 @@
-// What `quantize` and `evaluate` found. docs/command.md describes each figure.
+// What `quantize`, `calibrate` and `evaluate` found. docs/command.md describes each figure.
 #pragma once
 
 #include <chrono>
@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "bitgauge/data.h"
 #include "bitgauge/range.h"
 #include "bitgauge/target.h"
 
@@ -16,9 +17,9 @@ namespace bitgauge {
 
 using Milliseconds = std::chrono::duration<double, std::milli>;
 
-struct ModelFile {
+struct FileSummary {
   std::filesystem::path path;
-  /// With its external data.
+  /// For a model, with its external data.
   std::uintmax_t bytes = 0;
 };
 
@@ -69,8 +70,8 @@ struct FloatNode {
 };
 
 struct QuantizeSummary {
-  ModelFile float_model;
-  ModelFile int8_model;
+  FileSummary float_model;
+  FileSummary int8_model;
   DataSummary data;
   RangeMethod method = RangeMethod::mse;
   Target target = Target::portable;
@@ -84,9 +85,19 @@ struct QuantizeSummary {
   std::vector<std::string> warnings;
 };
 
+struct CalibrateSummary {
+  FileSummary float_model;
+  FileSummary statistics;
+  /// `samples` counts this shard's.
+  DataSummary data;
+  Shard shard;
+  std::int64_t tensors = 0;
+  Milliseconds calibration_time{};
+};
+
 struct EvaluateSummary {
-  ModelFile float_model;
-  ModelFile int8_model;
+  FileSummary float_model;
+  FileSummary int8_model;
   DataSummary data;
   Comparison comparison;
   std::vector<std::string> warnings;

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
-#include <sstream>
+#include <charconv>
 
 #include "core/fail.h"
 #include "core/names.h"
@@ -32,11 +32,17 @@ void add_numbers(CLI::App& app, const std::string& flag, std::vector<T>& field, 
   app.add_option(flag, field, help)->delimiter(',')->option_text(shown);
 }
 
+/// Always decimal: schedulers pad numbers with zeros.
+bool parse_integer(std::string_view text, std::int64_t& value) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end();
+}
+
 std::vector<std::int64_t> parse_size(const std::vector<std::string>& words) {
   std::vector<std::int64_t> size;
   for (const std::string& word : words) {
     for (const std::string& part : CLI::detail::split(word, 'x')) {
-      if (!CLI::detail::lexical_cast(part, size.emplace_back())) {
+      if (!parse_integer(part, size.emplace_back())) {
         throw CLI::ValidationError(
             fmt::format("--size must be a number or HEIGHTxWIDTH, but is {}", quote(word)));
       }
@@ -93,7 +99,17 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
       ->option_text("NAME[,NAME...]");
   command.add_option("--verify", options.verify, "Compare both models on N samples; 0 skips (default: 32)")
       ->type_name("N");
+  command
+      .add_option("--stats", options.statistics,
+                  "Files from `bitgauge calibrate` to merge; --data then only verifies")
+      ->option_text("FILE...");
   add_common(command, options.data, options.threads, json);
+  command.get_option("--data")->required(false);
+  for (const char* flag :
+       {"--samples", "--batch", "--workers", "--size", "--fit", "--pad", "--mean", "--std", "--bgr"}) {
+    command.get_option(flag)->needs("--data");
+  }
+  command.get_option("--samples")->excludes("--stats");
   command.footer("Example: bitgauge quantize resnet18.onnx --data photos/ -o resnet18.int8.onnx");
   command.callback([&options, percentile] {
     if (*percentile && options.method != RangeMethod::percentile)
@@ -101,6 +117,25 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
     if (options.output.empty())
       options.output = std::filesystem::path(options.model).replace_extension(".int8.onnx");
   });
+  return command;
+}
+
+CLI::App& add_calibrate(CLI::App& app, CalibrateOptions& options, bool& json) {
+  CLI::App& command =
+      *app.add_subcommand("calibrate", "Save a model's statistics on your data, for `quantize --stats`");
+  command.add_option("model", options.model, "The float model")->required()->type_name("MODEL.onnx");
+  command.add_option("-o,--output", options.output, "Where to write")->required()->type_name("PART.stats");
+  const auto store_shard = [&options](const std::string& text) {
+    const std::vector<std::string> parts = CLI::detail::split(text, '/');
+    if (parts.size() != 2 || !parse_integer(parts[0], options.shard.index) ||
+        !parse_integer(parts[1], options.shard.count)) {
+      throw CLI::ValidationError(fmt::format("--shard must be I/N, such as 0/4, but is {}", quote(text)));
+    }
+  };
+  command.add_option_function<std::string>("--shard", store_shard, "Take only part I of N; I counts from 0")
+      ->type_name("I/N");
+  add_common(command, options.data, options.threads, json);
+  command.footer("Example: bitgauge calibrate resnet18.onnx --data photos/ --shard 0/4 -o part0.stats");
   return command;
 }
 
@@ -128,8 +163,10 @@ Arguments parse_arguments(int argc, char** argv) {
 
   Arguments arguments;
   QuantizeOptions quantize;
+  CalibrateOptions calibrate;
   EvaluateOptions evaluate;
   const CLI::App& quantize_command = add_quantize(app, quantize, arguments.json);
+  const CLI::App& calibrate_command = add_calibrate(app, calibrate, arguments.json);
   add_evaluate(app, evaluate, arguments.json);
   try {
     app.parse(argc, argv);
@@ -138,7 +175,9 @@ Arguments parse_arguments(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     const std::string command =
         app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    fmt::println(stderr, "bitgauge: {} (see `bitgauge {}--help`)", printable(error.what()), command);
+    std::string_view message = error.what();
+    if (message.starts_with("bitgauge: ")) message.remove_prefix(message.find(' ') + 1);
+    fmt::println(stderr, "bitgauge: {} (see `bitgauge {}--help`)", printable(message), command);
     return {Exit{usage_status}};
   }
 
@@ -147,6 +186,7 @@ Arguments parse_arguments(int argc, char** argv) {
     return {Exit{usage_status}};
   }
   if (quantize_command.parsed()) return {quantize, arguments.json};
+  if (calibrate_command.parsed()) return {calibrate, arguments.json};
   return {evaluate, arguments.json};
 }
 

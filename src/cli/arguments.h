@@ -12,7 +12,7 @@ struct Exit {
 };
 
 struct Arguments {
-  std::variant<Exit, QuantizeOptions, EvaluateOptions> command;
+  std::variant<Exit, QuantizeOptions, CalibrateOptions, EvaluateOptions> command;
   bool json = false;
 };
 

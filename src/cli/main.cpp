@@ -1,9 +1,11 @@
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <new>
 
 #include "cli/arguments.h"
+#include "cli/job.h"
 #include "cli/terminal.h"
 #include "core/fail.h"
 #include "report/report.h"
@@ -11,28 +13,46 @@
 namespace bitgauge::cli {
 namespace {
 
-template <class Options, class Summary>
-std::string summarise(Summary (*pipeline)(const Options&), Options options, bool json) {
-  Terminal terminal;
-  options.progress = std::bind_front(&Terminal::report, &terminal);
-  const Summary summary = pipeline(options);
-  return json ? report::to_json(summary) : report::to_text(summary);
+/// This process's rank, if an MPI launcher started more than one.
+const char* launched_rank() {
+  for (const auto& [size, rank] :
+       {std::pair{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"}, {"PMI_SIZE", "PMI_RANK"}}) {
+    const char* const count = std::getenv(size);
+    if (count != nullptr && std::string_view(count) != "1") return std::getenv(rank);
+  }
+  return nullptr;
 }
 
-int run(const Arguments& arguments) {
-  if (const auto* exit = std::get_if<Exit>(&arguments.command)) return exit->status;
-  const auto* quantizing = std::get_if<QuantizeOptions>(&arguments.command);
-  const std::string text =
-      quantizing != nullptr
-          ? summarise(quantize, *quantizing, arguments.json)
-          : summarise(evaluate, std::get<EvaluateOptions>(arguments.command), arguments.json);
+std::optional<QuantizeSummary> execute(const QuantizeOptions& options) {
+  if (launched_rank() == nullptr) return quantize(options);
+  if (!options.statistics.empty()) fail("--stats leaves no calibration to share out; run it without mpirun");
+  return pipeline::quantize_across(*join_mpi_job(), options);
+}
+
+std::optional<CalibrateSummary> execute(const CalibrateOptions& options) { return calibrate(options); }
+
+std::optional<EvaluateSummary> execute(const EvaluateOptions& options) { return evaluate(options); }
+
+int run(const Exit& exit, bool /*json*/) { return exit.status; }
+
+template <class Options>
+int run(Options options, bool json) {
+  std::string text;
+  {
+    Terminal terminal;
+    options.progress = std::bind_front(&Terminal::report, &terminal);
+    if (const auto summary = execute(options))
+      text = json ? report::to_json(*summary) : report::to_text(*summary);
+  }
   if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
     fail("cannot print the summary: {}", std::strerror(errno));
   return 0;
 }
 
 int complain(std::string_view message, int status = 1) {
-  std::fprintf(stderr, "bitgauge: %s\n", printable(message).c_str());
+  const char* const rank = launched_rank();
+  const std::string line = rank != nullptr ? fmt::format("rank {}: {}", rank, message) : std::string(message);
+  std::fprintf(stderr, "bitgauge: %s\n", printable(line).c_str());
   return status;
 }
 
@@ -42,7 +62,8 @@ int complain(std::string_view message, int status = 1) {
 int main(int argc, char** argv) {
   using namespace bitgauge::cli;
   try {
-    return run(parse_arguments(argc, argv));
+    const Arguments arguments = parse_arguments(argc, argv);
+    return std::visit([&](const auto& command) { return run(command, arguments.json); }, arguments.command);
   } catch (const Interrupted& interruption) {
     return complain("interrupted; nothing was written", 128 + interruption.signal);
   } catch (const std::bad_alloc&) {

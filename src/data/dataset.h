@@ -58,7 +58,7 @@ class Dataset {
   virtual std::vector<std::filesystem::path> files() const = 0;
   /// A pass over min(limit, available) samples: images spread evenly over the sorted folder, so that a folder
   /// for each class is sampled fairly, and arrays from the start. The dataset must outlive the stream.
-  virtual std::unique_ptr<BatchStream> stream(std::int64_t limit) const = 0;
+  virtual std::unique_ptr<BatchStream> stream(std::int64_t limit, Shard shard) const = 0;
 };
 
 /// Finds the samples and checks them against `inputs`, reading headers at most. `options.samples` is for the

@@ -1,44 +1,40 @@
-#include "quantize/calibrate.h"
+#include "bitgauge/quantize.h"
+#include "core/fail.h"
+#include "graph/prepare.h"
+#include "quantize/calibration.h"
+#include "quantize/output_file.h"
+#include "quantize/statistics_format.h"
 
-#include "engine/observing_session.h"
-#include "observe/range_search.h"
-#include "quantize/pass.h"
+namespace bitgauge {
 
-namespace bitgauge::pipeline {
-
-Statistics gather_statistics(const graph::Model& model, std::span<const std::string> tensors,
-                             const data::Dataset& dataset, std::int64_t samples,
-                             const QuantizeOptions& options) {
-  if (tensors.empty()) return {};
-  announce(options.progress, "placing observers");
-  engine::ObservingSession session(model, tensors, {options.threads});
-  for_each_batch(dataset, samples, "calibrating", options.progress,
-                 [&](const data::Batch& batch) { session.run(batch.inputs); });
-
-  Statistics statistics;
-  for (std::size_t index = 0; index < tensors.size(); ++index)
-    statistics[tensors[index]] = session.sketches()[index];
-  return statistics;
-}
-
-RangeOptions range_options(const QuantizeOptions& options) {
-  const bool symmetric = options.target == Target::tensorrt;
-  return {options.method, symmetric ? 255 : 256, symmetric, options.percentile};
-}
-
-graph::Calibration choose_ranges(const Statistics& statistics, const QuantizeOptions& options) {
-  graph::Calibration calibration;
-  for (std::int64_t done = 0; const auto& [tensor, sketch] : statistics) {
-    announce(options.progress, "choosing ranges", done++, std::ssize(statistics));
-    if (sketch.finite() == 0) {
-      calibration.unusable[tensor] = "held no finite value";
-    } else if (sketch.finite() == sketch.counts().zeros) {
-      calibration.unusable[tensor] = "held only zeros";
-    } else {
-      calibration.ranges[tensor] = observe::search_range(sketch, range_options(options));
-    }
+CalibrateSummary calibrate(const CalibrateOptions& options) {
+  using namespace pipeline;
+  check_counts(options.data, options.threads);
+  const auto [index, count] = options.shard;
+  if (index < 0 || index >= count || count > most_shards) {
+    fail<ValueError>("--shard I/N needs I from 0 to N - 1 and N at most {}, but is {}/{}", most_shards, index,
+                     count);
   }
-  return calibration;
+  announce(options.progress, "reading");
+  graph::Model model = graph::Model::load(options.model);
+  const auto dataset = data::open_dataset(options.data, model.inputs());
+  std::vector<std::filesystem::path> inputs = dataset->files();
+  inputs.insert(inputs.end(), model.files().begin(), model.files().end());
+  OutputFile output(options.output, inputs);
+  graph::prepare(model);
+
+  const auto start = std::chrono::steady_clock::now();
+  const Statistics statistics = gather_statistics(model, *dataset, options);
+  CalibrateSummary summary{.float_model = describe_file(model),
+                           .data = statistics.data,
+                           .shard = options.shard,
+                           .tensors = std::ssize(statistics.sketches),
+                           .calibration_time = std::chrono::steady_clock::now() - start};
+  summary.data.samples = statistics.shard_samples;
+  output.stage(encode(statistics));
+  announce(options.progress, "writing");
+  summary.statistics = output.commit();
+  return summary;
 }
 
-}  // namespace bitgauge::pipeline
+}  // namespace bitgauge

@@ -135,7 +135,7 @@ Comparison compare(const data::Dataset& dataset, const CompareOptions& options,
   std::vector<NoiseMeter> meters(names.size());
   Top1 top1;
   data::Batch first;
-  for_each_batch(dataset, options.samples, "comparing", options.progress, [&](data::Batch& batch) {
+  Pass{dataset, options.samples}.run("comparing", options.progress, [&](data::Batch& batch) {
     const auto expected = reference.run(batch.inputs).outputs;
     const auto actual = (simulated ? *simulated : quantized).run(batch.inputs).outputs;
     for (std::size_t index = 0; index < names.size(); ++index) {

@@ -26,7 +26,7 @@ struct Outline {
     return fmt::format("{}", fmt::join(parts, ", "));
   }
 
-  ModelFile file;
+  FileSummary file;
   std::vector<InputSpec> inputs;
   Target target;
 };

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 #include <vector>
 
 #include "core/fail.h"
@@ -49,36 +50,48 @@ void flush_to_disk(const fs::path& file, const fs::path& shown) {
 
 }  // namespace
 
-ModelFile describe_file(const graph::Model& model) {
-  ModelFile result{model.files().front()};
+FileSummary describe_file(const graph::Model& model) {
+  FileSummary result{model.files().front()};
   for (const fs::path& file : model.files()) result.bytes += fs::file_size(file);
   return result;
 }
 
 OutputFile::OutputFile(const fs::path& path, std::span<const fs::path> inputs, bool external_data)
-    : given_(path),
-      place_(checked_place(path, inputs, external_data)),
-      external_data_(external_data),
-      scratch_(place_.parent_path()) {}
+    : given_(path), place_(checked_place(path, inputs, external_data)), external_data_(external_data) {
+  const ScratchFolder trial(place_.parent_path());
+}
+
+void OutputFile::make_scratch() {
+  staged_ = scratch_.emplace(place_.parent_path()).path() / place_.filename();
+}
 
 fs::path OutputFile::stage(const graph::Model& model) {
-  fs::path staged = scratch_.path() / place_.filename();
+  make_scratch();
   try {
-    model.save(staged, external_data_);
+    model.save(staged_, external_data_);
   } catch (const graph::WriteError& error) {
     fail("cannot write {}: {}", quote(given_.string()), error.cause.message());
   }
-  for (const fs::path& file : files_of(staged, external_data_)) flush_to_disk(file, given_);
-  return staged;
+  return staged_;
 }
 
-ModelFile OutputFile::commit() {
-  ModelFile result{given_};
+void OutputFile::stage(std::string_view bytes) {
+  make_scratch();
+  std::ofstream file(staged_, std::ios::binary);
+  file << bytes;
+  file.close();
+  if (!file) fail("cannot write {}: {}", quote(given_.string()), std::strerror(errno));
+}
+
+FileSummary OutputFile::commit() {
+  FileSummary result{given_};
+  for (const fs::path& file : files_of(staged_, external_data_)) {
+    flush_to_disk(file, given_);
+    result.bytes += fs::file_size(file);
+  }
   for (const fs::path& file : files_of(place_, external_data_)) {
-    const fs::path staged = scratch_.path() / file.filename();
-    result.bytes += fs::file_size(staged);
     std::error_code error;
-    fs::rename(staged, file, error);
+    fs::rename(staged_.parent_path() / file.filename(), file, error);
     if (error) fail("cannot write {}: {}", quote(file.string()), error.message());
   }
   return result;

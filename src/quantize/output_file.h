@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <span>
+#include <string_view>
 
 #include "bitgauge/summary.h"
 #include "core/scratch_folder.h"
@@ -10,25 +12,29 @@
 namespace bitgauge::pipeline {
 
 /// A model's size on disk.
-ModelFile describe_file(const graph::Model& model);
+FileSummary describe_file(const graph::Model& model);
 
-/// A model file that appears whole or not at all. It is written in a hidden folder beside its place, where it
-/// can be tried, and then moved.
+/// A file that appears whole or not at all. It is written in a hidden folder beside its place, where it can
+/// be tried, and then moved.
 class OutputFile {
  public:
   /// Fails at once if `path` cannot be written, or if writing it would replace one of `inputs`.
   OutputFile(const std::filesystem::path& path, std::span<const std::filesystem::path> inputs,
-             bool external_data);
+             bool external_data = false);
 
   /// Returns where the model is for now.
   std::filesystem::path stage(const graph::Model& model);
-  ModelFile commit();
+  void stage(std::string_view bytes);
+  FileSummary commit();
 
  private:
+  void make_scratch();
+
   std::filesystem::path given_;
   std::filesystem::path place_;
   bool external_data_;
-  ScratchFolder scratch_;
+  std::optional<ScratchFolder> scratch_;  // Made late, so that a run which is killed leaves nothing behind.
+  std::filesystem::path staged_;
 };
 
 }  // namespace bitgauge::pipeline

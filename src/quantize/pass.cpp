@@ -24,11 +24,12 @@ DataSummary describe(const data::Dataset& dataset, const DataOptions& options) {
           .preprocessing = found.preprocessing};
 }
 
-void for_each_batch(const data::Dataset& dataset, std::int64_t samples, std::string_view stage,
-                    const Progress& progress, const std::function<void(data::Batch&)>& body) {
-  const auto stream = dataset.stream(samples);
+std::int64_t Pass::run(std::string_view stage, const Progress& progress,
+                       const std::function<void(data::Batch&)>& body) const {
+  const auto stream = dataset.stream(samples, shard);
+  const std::int64_t share = (samples + shard.count - 1) / shard.count;
   std::int64_t done = 0;
-  announce(progress, stage, done, samples);
+  announce(progress, stage, done, share);
   while (auto batch = stream->next()) {
     done += batch->samples;
     const std::string file = batch->files.empty() ? "" : batch->files.front();
@@ -38,8 +39,9 @@ void for_each_batch(const data::Dataset& dataset, std::int64_t samples, std::str
       if (file.empty()) throw;
       fail("on {}: {}", quote(file), error.what());
     }
-    announce(progress, stage, done, samples);
+    announce(progress, stage, done, std::max(done, share));
   }
+  return done;
 }
 
 }  // namespace bitgauge::pipeline

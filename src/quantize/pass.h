@@ -20,8 +20,16 @@ void check_counts(const DataOptions& data, int threads);
 /// Describes a pass that `options` ask for.
 DataSummary describe(const data::Dataset& dataset, const DataOptions& options);
 
-/// Gives `body` each batch of a pass over `samples` samples. An Error that it throws gains the batch's file.
-void for_each_batch(const data::Dataset& dataset, std::int64_t samples, std::string_view stage,
-                    const Progress& progress, const std::function<void(data::Batch&)>& body);
+struct Pass {
+  const data::Dataset& dataset;
+  /// Of all shards together.
+  std::int64_t samples = 0;
+  Shard shard;
+
+  /// Gives `body` each batch, and returns how many samples they held. An Error from `body` gains the batch's
+  /// file.
+  std::int64_t run(std::string_view stage, const Progress& progress,
+                   const std::function<void(data::Batch&)>& body) const;
+};
 
 }  // namespace bitgauge::pipeline

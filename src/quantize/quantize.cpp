@@ -7,10 +7,11 @@
 #include "graph/prepare.h"
 #include "graph/write_qdq.h"
 #include "observe/range_search.h"
-#include "quantize/calibrate.h"
+#include "quantize/calibration.h"
 #include "quantize/compare.h"
 #include "quantize/output_file.h"
-#include "quantize/pass.h"
+#include "quantize/ranks.h"
+#include "quantize/statistics_format.h"
 
 namespace bitgauge {
 namespace {
@@ -19,6 +20,8 @@ using namespace pipeline;
 
 void check(const QuantizeOptions& options) {
   check_counts(options.data, options.threads);
+  if (options.data.path.empty() && options.statistics.empty())
+    fail<ValueError>("quantize needs --data or --stats");
   observe::check(range_options(options));
   if (options.verify < 0) fail<ValueError>("--verify must be at least 0, but is {}", options.verify);
 }
@@ -45,10 +48,10 @@ graph::PlanOptions prepare_with_exclusions(graph::Model& model, const QuantizeOp
   return result;
 }
 
-void note_bad_values(const Statistics& statistics, const graph::Calibration& calibration,
+void note_bad_values(const Sketches& sketches, const graph::Calibration& calibration,
                      QuantizeSummary& summary) {
   std::int64_t total = 0;
-  for (const auto& [tensor, sketch] : statistics) {
+  for (const auto& [tensor, sketch] : sketches) {
     if (sketch.counts().non_finite > 0) total += summary.non_finite[tensor] = sketch.counts().non_finite;
   }
   if (total > 0) {
@@ -64,63 +67,133 @@ void note_bad_values(const Statistics& statistics, const graph::Calibration& cal
   summary.warnings.push_back(warning);
 }
 
-/// Turns `model` into the INT8 model.
-void rewrite(graph::Model& model, const data::Dataset& dataset, const QuantizeOptions& options,
-             QuantizeSummary& summary) {
-  const graph::PlanOptions plan_options = prepare_with_exclusions(model, options, summary.warnings);
-  const std::vector<std::string> tensors = graph::tensors_to_observe(model, plan_options);
+/// One run of `quantize`, in the steps between which ranks meet.
+class Job {
+ public:
+  explicit Job(const QuantizeOptions& options)
+      : options_(options),
+        model_(graph::Model::load(options.model)),
+        merger_(fingerprint_model(model_.files()), quote(options.model.string())),
+        summary_{.float_model = describe_file(model_), .method = options.method, .target = options.target} {
+    if (!options.data.path.empty()) dataset_ = data::open_dataset(options.data, model_.inputs());
+  }
 
-  const auto start = std::chrono::steady_clock::now();
-  const Statistics statistics = gather_statistics(model, tensors, dataset, summary.data.samples, options);
-  const graph::Calibration calibration = choose_ranges(statistics, options);
-  summary.calibration_time = std::chrono::steady_clock::now() - start;
-  note_bad_values(statistics, calibration, summary);
+  OutputFile reserve_output() const {
+    std::vector<std::filesystem::path> inputs =
+        dataset_ ? dataset_->files() : std::vector<std::filesystem::path>();
+    inputs.insert(inputs.end(), model_.files().begin(), model_.files().end());
+    inputs.insert(inputs.end(), options_.statistics.begin(), options_.statistics.end());
+    return {options_.output, inputs, model_.needs_external_data()};
+  }
 
-  announce(options.progress, "writing");
-  const graph::Plan plan = graph::make_plan(model, plan_options, calibration);
-  if (plan.steps.empty())
-    summary.warnings.emplace_back("no node could be quantized, so the model that was written is float");
-  summary.integer_nodes = plan.integer_nodes;
-  summary.float_nodes = plan.float_nodes;
-  std::ranges::move(graph::write_qdq(model, plan), std::back_inserter(summary.warnings));
+  void prepare() {
+    plan_options_ = prepare_with_exclusions(model_, options_, summary_.warnings);
+    start_ = std::chrono::steady_clock::now();
+  }
+
+  Statistics gather(Shard shard) {
+    return gather_statistics(
+        model_, *dataset_,
+        {.data = options_.data, .shard = shard, .threads = options_.threads, .progress = options_.progress},
+        plan_options_);
+  }
+
+  void add(Statistics part) {
+    const std::string& theirs = part.data.preprocessing;
+    if (dataset_ && !theirs.empty() && dataset_->summary().kind == part.data.kind &&
+        dataset_->summary().preprocessing != theirs) {
+      fail("{} was gathered with preprocessing {}, but --data would get {}", part.origin, quote(theirs),
+           quote(dataset_->summary().preprocessing));
+    }
+    merger_.add(std::move(part));
+  }
+
+  QuantizeSummary finish(OutputFile& output) && {
+    const std::filesystem::path staged = output.stage(rewrite());
+    const std::string name = "the INT8 model";
+    if (dataset_ && options_.verify > 0) {
+      summary_.comparison = compare(*dataset_,
+                                    {.float_model = options_.model,
+                                     .int8_model = staged,
+                                     .int8_name = name,
+                                     .target = options_.target,
+                                     .samples = std::min(options_.verify, dataset_->summary().available),
+                                     .threads = options_.threads,
+                                     .progress = options_.progress},
+                                    summary_.warnings);
+    } else {
+      if (options_.verify > 0)
+        summary_.warnings.emplace_back("verification was skipped, because there is no --data");
+      const engine::Session loads(staged, {.threads = 1}, name);
+    }
+    announce(options_.progress, "writing");
+    summary_.int8_model = output.commit();
+    return std::move(summary_);
+  }
+
+ private:
+  /// Gives up the float model for the INT8 one.
+  graph::Model rewrite() {
+    summary_.data = merger_.summary(summary_.warnings);
+    const graph::Calibration calibration = choose_ranges(merger_.sketches(), options_);
+    summary_.calibration_time = std::chrono::steady_clock::now() - start_;
+    note_bad_values(merger_.sketches(), calibration, summary_);
+
+    announce(options_.progress, "writing");
+    const graph::Plan plan = graph::make_plan(model_, plan_options_, calibration);
+    if (plan.steps.empty())
+      summary_.warnings.emplace_back("no node could be quantized, so the model that was written is float");
+    summary_.integer_nodes = plan.integer_nodes;
+    summary_.float_nodes = plan.float_nodes;
+    std::ranges::move(graph::write_qdq(model_, plan), std::back_inserter(summary_.warnings));
+    return std::move(model_);
+  }
+
+  const QuantizeOptions& options_;
+  graph::Model model_;
+  StatisticsMerger merger_;
+  QuantizeSummary summary_;
+  std::unique_ptr<data::Dataset> dataset_;
+  graph::PlanOptions plan_options_;
+  std::chrono::steady_clock::time_point start_;
+};
+
+Job begin(const QuantizeOptions& options) {
+  check(options);
+  announce(options.progress, "reading");
+  return Job(options);
 }
 
 }  // namespace
 
 QuantizeSummary quantize(const QuantizeOptions& options) {
-  check(options);
-  announce(options.progress, "reading");
-  std::optional model = graph::Model::load(options.model);
-  const auto dataset = data::open_dataset(options.data, model->inputs());
-  std::vector<std::filesystem::path> inputs = dataset->files();
-  inputs.insert(inputs.end(), model->files().begin(), model->files().end());
-  OutputFile output(options.output, inputs, model->needs_external_data());
-
-  QuantizeSummary summary{.float_model = describe_file(*model),
-                          .data = describe(*dataset, options.data),
-                          .method = options.method,
-                          .target = options.target};
-  rewrite(*model, *dataset, options, summary);
-  const std::filesystem::path staged = output.stage(*model);
-  model.reset();
-
-  const std::string name = "the INT8 model";
-  if (options.verify > 0) {
-    summary.comparison = compare(*dataset,
-                                 {.float_model = options.model,
-                                  .int8_model = staged,
-                                  .int8_name = name,
-                                  .target = options.target,
-                                  .samples = std::min(options.verify, summary.data.available),
-                                  .threads = options.threads,
-                                  .progress = options.progress},
-                                 summary.warnings);
-  } else {
-    const engine::Session loads(staged, {.threads = 1}, name);
+  Job job = begin(options);
+  OutputFile output = job.reserve_output();
+  job.prepare();
+  if (options.statistics.empty()) job.add(job.gather({}));
+  for (std::int64_t done = 0; const std::filesystem::path& path : options.statistics) {
+    announce(options.progress, "merging", done++, std::ssize(options.statistics));
+    job.add(read_statistics(path));
   }
-  announce(options.progress, "writing");
-  summary.int8_model = output.commit();
-  return summary;
+  return std::move(job).finish(output);
+}
+
+std::optional<QuantizeSummary> pipeline::quantize_across(Ranks& ranks, const QuantizeOptions& options) {
+  Job job = begin(options);
+  const auto calibrate_shard = [&] {
+    job.prepare();
+    const auto receive = [&](int rank, std::string_view bytes) {
+      job.add(decode(bytes, fmt::format("the share of rank {}", rank)));
+    };
+    ranks.gather(encode(job.gather(ranks.shard())), receive, options.progress);
+  };
+  if (ranks.shard().index != 0) {
+    calibrate_shard();
+    return std::nullopt;
+  }
+  OutputFile output = job.reserve_output();
+  calibrate_shard();
+  return std::move(job).finish(output);
 }
 
 }  // namespace bitgauge

@@ -10,7 +10,7 @@ using Json = nlohmann::ordered_json;
 
 Json describe(double value) { return value; }
 
-Json describe(const ModelFile& file) { return {{"path", file.path.string()}, {"bytes", file.bytes}}; }
+Json describe(const FileSummary& file) { return {{"path", file.path.string()}, {"bytes", file.bytes}}; }
 
 Json describe(const DataSummary& data) {
   return {{"path", data.path.string()},
@@ -79,6 +79,15 @@ std::string to_json(const QuantizeSummary& summary) {
                {"float_nodes", describe(summary.float_nodes)},
                {"comparison", describe(summary.comparison)},
                {"warnings", summary.warnings}});
+}
+
+std::string to_json(const CalibrateSummary& summary) {
+  return dump({{"float_model", describe(summary.float_model)},
+               {"statistics", describe(summary.statistics)},
+               {"data", describe(summary.data)},
+               {"shard", {{"index", summary.shard.index}, {"count", summary.shard.count}}},
+               {"tensors", summary.tensors},
+               {"calibration_ms", summary.calibration_time.count()}});
 }
 
 std::string to_json(const EvaluateSummary& summary) {

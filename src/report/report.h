@@ -8,9 +8,11 @@
 namespace bitgauge::report {
 
 std::string to_text(const QuantizeSummary& summary);
+std::string to_text(const CalibrateSummary& summary);
 std::string to_text(const EvaluateSummary& summary);
 
 std::string to_json(const QuantizeSummary& summary);
+std::string to_json(const CalibrateSummary& summary);
 std::string to_json(const EvaluateSummary& summary);
 
 }  // namespace bitgauge::report

@@ -58,7 +58,7 @@ void add_data(Page& page, const DataSummary& data) {
   if (!data.preprocessing.empty()) page.line("", "{}", data.preprocessing);
 }
 
-void add_size(Page& page, const ModelFile& before, const ModelFile& after) {
+void add_size(Page& page, const FileSummary& before, const FileSummary& after) {
   page.line(
       "size", "{} → {}, {}", size_text(before.bytes), size_text(after.bytes),
       ratio_text(static_cast<double>(before.bytes) / static_cast<double>(after.bytes), "smaller", "larger"));
@@ -123,9 +123,19 @@ std::string to_text(const QuantizeSummary& summary) {
   if (summary.comparison) {
     add_comparison(page, *summary.comparison);
   } else {
-    page.line("error", "not measured, and neither is time (--verify 0)");
+    page.line("error", "not measured, and neither is time");
   }
   return page.finish(summary.warnings);
+}
+
+std::string to_text(const CalibrateSummary& summary) {
+  Page page;
+  page.line("wrote", "{} ({}) from {}", summary.statistics.path.string(), size_text(summary.statistics.bytes),
+            summary.float_model.path.string());
+  add_data(page, summary.data);
+  page.line("calibration", "shard {}/{}, {} tensors, in {:.1f} s", summary.shard.index, summary.shard.count,
+            summary.tensors, summary.calibration_time.count() / 1000);
+  return page.finish({});
 }
 
 std::string to_text(const EvaluateSummary& summary) {

@@ -71,13 +71,13 @@ def _frozen_copy(model: torch.nn.Module) -> torch.nn.Module:
 
     # The copy takes the replacements wherever it meets their originals, in hooks too.
     frozen = copy.deepcopy(model, replacements).cpu().float()
-    try:
+    # A graph from torch.export has its mode built in, and says so by overriding `eval`, which a copy forgets.
+    if not (isinstance(model, torch.fx.GraphModule) and "eval" in vars(model)):
         return frozen.eval()
-    except NotImplementedError:  # A graph from torch.export has its mode built in.
-        from torchao.quantization.pt2e import move_exported_model_to_eval
+    from torchao.quantization.pt2e import move_exported_model_to_eval
 
-        move_exported_model_to_eval(frozen)
-        return frozen
+    move_exported_model_to_eval(frozen)
+    return frozen
 
 
 def export(

@@ -25,7 +25,7 @@ class ArrayDataset final : public Dataset {
 
   const DatasetSummary& summary() const override { return summary_; }
   std::vector<std::filesystem::path> files() const override { return listing_.paths(); }
-  std::unique_ptr<BatchStream> stream(std::int64_t limit) const override;
+  std::unique_ptr<BatchStream> stream(std::int64_t limit, Shard shard) const override;
 
   const std::vector<InputSpec>& inputs() const { return inputs_; }
   const std::string& name(std::size_t index) const { return listing_.names.at(index); }
@@ -128,22 +128,33 @@ class Batcher {
   std::int64_t row_ = 0;
 };
 
-/// A compressed array can only be read in order, so there is one worker at most.
+/// A compressed array can only be read in order, so there is one worker at most, and a shard reads the
+/// batches of the others too.
 class ArrayStream final : public BatchStream {
  public:
-  ArrayStream(const ArrayDataset& dataset, std::int64_t count, int workers)
+  ArrayStream(const ArrayDataset& dataset, std::int64_t count, Shard shard, int workers)
       : batcher_(dataset, count),
-        batches_(std::min(workers, 1), 2, [this](std::int64_t) { return batcher_.next(); }) {}
+        shard_(shard),
+        batches_(std::min(workers, 1), 2, [this](std::int64_t) { return next_of_shard(); }) {}
 
   std::optional<Batch> next() override { return batches_.next(); }
 
  private:
+  std::optional<Batch> next_of_shard() {
+    while (auto batch = batcher_.next()) {
+      if (made_++ % shard_.count == shard_.index) return batch;
+    }
+    return std::nullopt;
+  }
+
   Batcher batcher_;
+  Shard shard_;
+  std::int64_t made_ = 0;
   ReadAhead<Batch> batches_;
 };
 
-std::unique_ptr<BatchStream> ArrayDataset::stream(std::int64_t limit) const {
-  return std::make_unique<ArrayStream>(*this, std::clamp<std::int64_t>(limit, 0, summary_.available),
+std::unique_ptr<BatchStream> ArrayDataset::stream(std::int64_t limit, Shard shard) const {
+  return std::make_unique<ArrayStream>(*this, std::clamp<std::int64_t>(limit, 0, summary_.available), shard,
                                        worker_count(options_));
 }
 

@@ -15,16 +15,17 @@ namespace {
 class ImageStream final : public BatchStream {
  public:
   ImageStream(const Listing& listing, const Recipe& recipe, std::int64_t count, std::int64_t batch,
-              int workers)
+              Shard shard, int workers)
       : listing_(listing),
         recipe_(recipe),
         writer_(recipe),
         count_(count),
         batch_(batch),
+        shard_(shard),
         images_(workers, std::min(batch, count) + 2 * workers, [this](std::int64_t i) { return load(i); }) {}
 
   std::optional<Batch> next() override {
-    Batch batch{.samples = std::min(batch_, count_ - done_)};
+    Batch batch{.samples = std::clamp<std::int64_t>(count_ - in_pass(done_), 0, batch_)};
     if (batch.samples == 0) return std::nullopt;
     batch.rows = recipe_.fixed_batch.value_or(batch.samples);
     Tensor& tensor = batch.inputs.emplace_back(recipe_.dtype, recipe_.batch_shape(batch.rows));
@@ -40,10 +41,14 @@ class ImageStream final : public BatchStream {
   }
 
  private:
-  std::int64_t position(std::int64_t i) const { return i * std::ssize(listing_.names) / count_; }
+  /// Where the shard's i-th image stands in the whole pass, and then in the folder.
+  std::int64_t in_pass(std::int64_t i) const {
+    return (i / batch_ * shard_.count + shard_.index) * batch_ + i % batch_;
+  }
+  std::int64_t position(std::int64_t i) const { return in_pass(i) * std::ssize(listing_.names) / count_; }
 
   std::optional<Image> load(std::int64_t i) const {
-    if (i >= count_) return std::nullopt;
+    if (in_pass(i) >= count_) return std::nullopt;
     return load_fitted(listing_.folder / listing_.names[position(i)], recipe_);
   }
 
@@ -52,6 +57,7 @@ class ImageStream final : public BatchStream {
   PixelWriter writer_;
   std::int64_t count_;
   std::int64_t batch_;
+  Shard shard_;
   std::int64_t done_ = 0;
   ReadAhead<Image> images_;
 };
@@ -74,9 +80,9 @@ class ImageDataset final : public Dataset {
 
   const DatasetSummary& summary() const override { return summary_; }
   std::vector<std::filesystem::path> files() const override { return listing_.paths(); }
-  std::unique_ptr<BatchStream> stream(std::int64_t limit) const override {
+  std::unique_ptr<BatchStream> stream(std::int64_t limit, Shard shard) const override {
     const std::int64_t count = std::clamp<std::int64_t>(limit, 0, summary_.available);
-    return std::make_unique<ImageStream>(listing_, recipe_, count, batch_, workers_);
+    return std::make_unique<ImageStream>(listing_, recipe_, count, batch_, shard, workers_);
   }
 
  private:

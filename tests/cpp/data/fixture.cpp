@@ -97,7 +97,7 @@ fs::path DataTest::write_npz(const std::string& name, const std::map<std::string
 
 std::vector<data::Batch> DataTest::read(std::int64_t limit) const {
   const auto dataset = open();
-  const auto stream = dataset->stream(limit);
+  const auto stream = dataset->stream(limit, {});
   std::vector<data::Batch> batches;
   while (auto batch = stream->next()) batches.push_back(std::move(*batch));
   return batches;

@@ -1,10 +1,12 @@
 """Bad input gives one message, and nothing is lost or left behind."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -122,8 +124,9 @@ def test_a_full_disk(refused):
 
     assert "File too large" in refused(*COMMAND, preexec_fn=limit)
     # With nothing to calibrate, the first file to be written is the output.
+    summary_of("calibrate", *COMMAND[1:], "-o", "all.stats")
     assert '"model.int8.onnx": File too large' in refused(
-        *COMMAND, "--exclude", "Conv,Gemm", preexec_fn=limit
+        *COMMAND[:2], "--stats", "all.stats", preexec_fn=limit
     )
 
 
@@ -137,6 +140,11 @@ def test_models_that_cannot_be_compared(refused):
     assert "class scores" in refused("evaluate", "other.onnx", "other.onnx", *labelled)
 
 
+def catches(process, number):
+    mask = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{process.pid}/status").read_text())[1]
+    return int(mask, 16) >> (number - 1) & 1
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_leaves_the_earlier_output(files, stop):
     summary_of(*COMMAND, "--verify", 0)
@@ -145,7 +153,7 @@ def test_an_interrupted_run_leaves_the_earlier_output(files, stop):
     with subprocess.Popen(
         ["bitgauge", "quantize", "model.onnx", "--data", "long.npy"], stderr=subprocess.PIPE, text=True
     ) as process:
-        while set(files.iterdir()) == names and process.poll() is None:
+        while not catches(process, signal.SIGTERM) and process.poll() is None:
             time.sleep(0.002)
         process.send_signal(stop)
         assert process.communicate()[1] == "bitgauge: interrupted; nothing was written\n"

@@ -1,0 +1,63 @@
+// What calibration gathers, and the merging of it across shards.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bitgauge/summary.h"
+#include "observe/sketch.h"
+
+namespace bitgauge::pipeline {
+
+/// Tells files apart by content, wherever they are and whatever they are called. It guards against mistakes,
+/// not against forgery.
+struct Fingerprint {
+  std::uint64_t bytes = 0;
+  std::uint32_t crc = 0;
+
+  bool operator==(const Fingerprint&) const = default;
+};
+
+Fingerprint fingerprint_model(std::span<const std::filesystem::path> files);
+/// Reads every file's size, but the content of only a few, since there may be millions.
+Fingerprint fingerprint_data(std::span<const std::filesystem::path> files);
+
+using Sketches = std::map<std::string, observe::Sketch>;
+
+struct Statistics {
+  /// What messages call them: a quoted path, or a rank. It is not stored.
+  std::string origin;
+  Fingerprint model;
+  Fingerprint dataset;
+  /// Of the whole pass.
+  DataSummary data;
+  /// 0 for the default.
+  std::int64_t batch = 0;
+  Shard shard;
+  std::int64_t shard_samples = 0;
+  Sketches sketches;
+};
+
+/// Adds up statistics one at a time, in any order, and refuses those that do not belong together.
+class StatisticsMerger {
+ public:
+  StatisticsMerger(Fingerprint model, std::string model_name)
+      : model_(model), model_name_(std::move(model_name)) {}
+
+  void add(Statistics part);
+  const Sketches& sketches() const { return sketches_; }
+  /// Describes all that was added, and warns of missing shards.
+  DataSummary summary(std::vector<std::string>& warnings) const;
+
+ private:
+  Fingerprint model_;
+  std::string model_name_;
+  Sketches sketches_;
+  std::vector<Statistics> parts_;  // Without their sketches.
+};
+
+}  // namespace bitgauge::pipeline
