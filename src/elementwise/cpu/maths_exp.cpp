@@ -1,0 +1,85 @@
+// exp, and the functions built on it.
+#include <numbers>
+
+#include "elementwise/cpu/coefficients.h"
+#include "elementwise/cpu/float_steps.h"
+#include "elementwise/cpu/maths.h"
+
+namespace bitgauge::elementwise::maths {
+namespace {
+
+/// exp(x) = 2^n (1 + fraction).
+struct Reduced {
+  Vector n;
+  Vector biased;  ///< The low bits hold n plus the bias of the type's exponent.
+  Vector fraction;
+};
+
+double bias(const Vector& x) { return by_type(x, 127, 1023); }
+
+Vector expm1_near_zero(const Vector& r) {
+  const Vector square = r * r;
+  return mad(polynomial(r, coefficients::exp32, coefficients::exp64), square, r);
+}
+
+/// With `coarse`, ln 2 is taken in one part. The error of that grows with n, so it suits only a caller for
+/// whom exp(x) is then negligible.
+Reduced reduce(const Vector& x, bool coarse, const Vector* tail = nullptr) {
+  const Vector offset = x.like(rounder(x) + bias(x));
+  const Vector sum = mad(x, x.like(std::numbers::log2e), offset);
+  const Vector n = sum - offset;
+  const Vector minus_n = -n;
+  Vector r = mad(minus_n, coarse ? x.like(std::numbers::ln2) : ln2_high(x), x);
+  if (!coarse) r = mad(minus_n, ln2_low(x), r);
+  if (tail) r = r + *tail;
+  return {n, to_bits(sum), expm1_near_zero(r)};
+}
+
+Vector power_of_two(const Vector& biased, const Vector& like) {
+  return from_bits(biased << mantissa_bits(like));
+}
+
+/// expm1(x) for -80 < x <= 0.
+Vector expm1_of_negative(const Vector& x) {
+  const Reduced reduced = reduce(x, true);
+  const Vector scale = power_of_two(reduced.biased, x);
+  return mad(scale, reduced.fraction, scale - 1);
+}
+
+}  // namespace
+
+Vector exp_of_sum(const Vector& x, const Vector* tail) {
+  const Reduced reduced =
+      reduce(at_most(at_least(x, by_type(x, -105, -746)), by_type(x, 89, 710)), false, tail);
+  // 2^n in two halves, each a normal number, so that the last product overflows or becomes subnormal by
+  // itself.
+  const Vector twice_biased = reduced.biased + bias(x);
+  const Vector half = twice_biased >> 1;
+  const Vector first = power_of_two(half, x);
+  const Vector second = power_of_two(twice_biased - half, x);
+  return mad(reduced.fraction, first, first) * second;
+}
+
+Vector exp(const Vector& x) { return exp_of_sum(x, nullptr); }
+
+Vector expm1(const Vector& x) {
+  const Reduced reduced = reduce(at_most(at_least(x, -40), by_type(x, 89, 710)), false);
+  // Work with half of 2^n, which is finite for every finite result.
+  const Vector half = power_of_two(reduced.biased - 1, x);
+  const Vector scaled = mad(half, reduced.fraction, half - 0.5) * 2;
+  return copysign(select(compare("oeq", reduced.n, 0), reduced.fraction, scaled), x);
+}
+
+Vector tanh(const Vector& x) {
+  const Vector e = expm1_of_negative(at_most(abs(x), 20) * -2);
+  return copysign(e / (e + 2), x);
+}
+
+// One formula serves the whole range, where the usual two would both be computed for every lane.
+Vector erf(const Vector& x) {
+  const Vector a = at_most(abs(x), by_type(x, 4, 6));
+  const Vector exponent = mad(polynomial(a, coefficients::erf32, coefficients::erf64), a, a);
+  return copysign(expm1_of_negative(-exponent), x);
+}
+
+}  // namespace bitgauge::elementwise::maths

@@ -1,0 +1,63 @@
+// The flat scalar IR from which both targets are generated.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bitgauge/elementwise.h"
+
+namespace bitgauge::elementwise {
+
+/// An index into a list of nodes.
+using Id = int;
+
+constexpr int arity(Op op) { return op < Op::add ? 1 : op < Op::select ? 2 : 3; }
+constexpr bool gives_condition(Op op) { return op == Op::logical_not || (op >= Op::less && op < Op::select); }
+constexpr bool takes_condition(Op op, int operand) {
+  return op == Op::logical_not || op == Op::logical_and || op == Op::logical_or ||
+         (op == Op::select && operand == 0);
+}
+
+std::string_view name_of(Op op);
+std::optional<Op> op_named(std::string_view name);
+
+struct Node {
+  enum class Kind : std::uint8_t { argument, constant, operation };
+
+  Kind kind = Kind::operation;
+  /// Never one that Graph rewrites into others: modulo, floor_divide, min, max, greater or greater_equal.
+  Op op = Op::negate;
+  std::array<Id, 3> slots{};
+  double value = 0;
+
+  bool is(Op wanted) const { return kind == Kind::operation && op == wanted; }
+  bool is_condition() const { return kind == Kind::operation && gives_condition(op); }
+  std::span<const Id> operands() const {
+    return std::span(slots).first(kind == Kind::operation ? arity(op) : 0);
+  }
+};
+
+/// The arguments are the first nodes, and every node follows its operands. Conditions and numbers are
+/// distinct types here; results and constants are numbers.
+struct Program {
+  std::string name;
+  std::vector<std::string> arguments;
+  std::vector<Node> nodes;
+  std::vector<Id> results;
+
+  int argument_count() const { return static_cast<int>(arguments.size()); }
+  int result_count() const { return static_cast<int>(results.size()); }
+};
+
+std::string to_text(const Program& program);
+Program from_text(std::string_view text);
+
+/// See Function::gradient.
+Program differentiate(const Program& program, const std::vector<int>& arguments,
+                      const std::vector<int>& results);
+
+}  // namespace bitgauge::elementwise
