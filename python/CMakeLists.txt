@@ -26,6 +26,7 @@ function(bitgauge_add_module name)
 endfunction()
 
 bitgauge_add_module(core bitgauge_observe)
+bitgauge_add_module(elementwise bitgauge_elementwise)
 if(BITGAUGE_ONNX)
   bitgauge_add_module(onnx bitgauge_quantize)
 endif()

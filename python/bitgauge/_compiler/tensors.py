@@ -1,0 +1,196 @@
+"""Calls on PyTorch tensors: eagerly, with autograd, and as an operator wherever PyTorch traces.
+
+A derivative is an elementwise function too, so every order takes the same path. Only its results differ:
+result k has the shape and type of input `like[k]`, and the kernel sums over the axes that this leaves out.
+For the function itself `like` is empty, and the results have the shape and type that the inputs broadcast and
+promote to.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard
+
+import torch
+from torch._C import _to_dlpack as to_dlpack
+from torch.autograd import forward_ad
+from torch.compiler import is_dynamo_compiling
+
+from bitgauge._compiler.function import Elementwise
+from bitgauge._elementwise import Function
+from bitgauge.torch._bridge import capsule, define_operator, is_eager
+
+Input = torch.Tensor | float
+_READY = (torch.Tensor, float, torch.SymInt, torch.SymFloat)
+
+
+def _allocate(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> list[torch.Tensor]:
+    if like:
+        return [torch.empty_like(inputs[k]) for k in like]  # type: ignore[arg-type]
+    tensors = [each for each in inputs if not isinstance(each, float)]
+    count = range(function.result_count)
+    if len(tensors) == 1:
+        return [torch.empty_like(tensors[0]) for _ in count]
+    # The rules of Function::result_type, in PyTorch's terms so that they hold for symbolic shapes too.
+    shape = torch.broadcast_tensors(*tensors)[0].shape
+    deciding = [each for each in tensors if each.dim()] or tensors
+    dtype = functools.reduce(torch.promote_types, [each.dtype for each in deciding])
+    for model in tensors:
+        if model.shape == shape:
+            return [torch.empty_like(model, dtype=dtype) for _ in count]
+    return [deciding[0].new_empty(shape, dtype=dtype) for _ in count]
+
+
+def _evaluate(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> list[torch.Tensor]:
+    operands = [each if isinstance(each, float) else capsule(each) for each in inputs]
+    try:
+        results = _allocate(function, inputs, like)
+    except RuntimeError:
+        function.result_type(operands)  # Its error names the argument.
+        raise
+    function.run(operands, list(map(to_dlpack, results)))
+    return results
+
+
+def _pull_back(
+    apply: Callable[[Function, Sequence[Input], Sequence[int]], Sequence[torch.Tensor]],
+    function: Function,
+    inputs: Sequence[Input],
+    needed: Sequence[bool],
+    incoming: Sequence[Input | None],
+) -> list[torch.Tensor | None]:
+    """The gradient of each input, from one kernel that leaves out whatever is not needed or not given."""
+    wanted = [k for k, is_needed in enumerate(needed) if is_needed]
+    given = {k: gradient for k, gradient in enumerate(incoming) if gradient is not None}
+    gradients: list[torch.Tensor | None] = [None] * len(inputs)
+    if wanted and given:
+        results = apply(function.gradient(wanted, list(given)), [*inputs, *given.values()], wanted)
+        for place, k in enumerate(wanted):
+            gradients[k] = results[place]
+    return gradients
+
+
+def _is_final(gradient: Any) -> TypeGuard[torch.Tensor]:
+    """Whether this is an ordinary gradient, and nothing will differentiate what is made from it."""
+    return (
+        is_eager(gradient)
+        and gradient.layout is torch.strided
+        and not (gradient._is_zerotensor() or torch.is_grad_enabled() or forward_ad._current_level >= 0)
+    )
+
+
+class ElementwiseFunction(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, function: Function, like: Sequence[int], *inputs: Input
+    ) -> tuple[torch.Tensor, ...]:
+        ctx.function = function
+        ctx.numbers = {k: each for k, each in enumerate(inputs) if isinstance(each, float)}
+        ctx.save_for_backward(*[None if isinstance(each, float) else each for each in inputs])
+        ctx.set_materialize_grads(False)
+        return tuple(_evaluate(function, inputs, like))
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        if len(saved) == len(incoming) == 1 and _is_final(gradient := incoming[0]):
+            # A plain activation. The general way below adds a fifth to the time of a small backward pass.
+            result = torch.empty_like(saved[0])
+            ctx.function.gradient((0,), (0,)).run([capsule(saved[0]), capsule(gradient)], [to_dlpack(result)])
+            return None, None, result
+        inputs = list(saved)
+        for k, number in ctx.numbers.items():
+            inputs[k] = number
+        # Some of PyTorch's own derivatives are zeros that have no memory.
+        given = [0.0 if each is not None and each._is_zerotensor() else each for each in incoming]
+        return None, None, *_pull_back(_apply, ctx.function, inputs, ctx.needs_input_grad[2:], given)
+
+
+def _apply(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> Sequence[torch.Tensor]:
+    tracked = False
+    for each in inputs:
+        if isinstance(each, float):
+            continue
+        if not is_eager(each) or each.is_meta:
+            return _apply_operator(function, inputs, like)
+        if not (each.is_cpu or each.is_cuda) or each.layout is not torch.strided or each.is_nested:
+            raise TypeError(
+                f"elementwise: needs dense tensors on the CPU, but got {each.layout} on {each.device}"
+            )
+        tracked = tracked or each.requires_grad
+    # A forward-mode tangent would be dropped without a word; the autograd function refuses it instead.
+    if (tracked and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+        return ElementwiseFunction.apply(function, like, *inputs)  # type: ignore[no-any-return]
+    return _evaluate(function, inputs, like)
+
+
+def call(function: Elementwise, arguments: Sequence[Any]) -> Any:
+    if is_dynamo_compiling():
+        import bitgauge._compiler.dynamo as dynamo
+
+        ir, returns_tuple = dynamo.describe(function._key)
+        results = _call_operator(ir, _inputs(function, arguments, (torch.Tensor, float, int)), ())
+    else:
+        results = _apply(function._lowered(), _inputs(function, arguments, _READY), ())
+        returns_tuple = function._returns_tuple
+    return tuple(results) if returns_tuple else results[0]
+
+
+def _inputs(function: Elementwise, arguments: Sequence[Any], ready: tuple[type, ...]) -> list[Any]:
+    return [
+        each if isinstance(each, ready) else function._number(k, each, "a tensor")
+        for k, each in enumerate(arguments)
+    ]
+
+
+# The operator carries its function as IR, so a graph that holds it can be cached and exported. Numbers travel
+# as tensors without axes, at the positions in `numbers`, so that a new one needs no new graph.
+
+_parse = functools.lru_cache(maxsize=1024)(Function.parse)
+
+
+def _call_operator(ir: str, inputs: Sequence[Any], like: Sequence[int]) -> Sequence[torch.Tensor]:
+    numbers = [k for k, each in enumerate(inputs) if not isinstance(each, torch.Tensor)]
+    tensors = [
+        torch.ones((), dtype=torch.float64, device="cpu") * each if k in numbers else each
+        for k, each in enumerate(inputs)
+    ]
+    return _operator(ir, tensors, numbers, list(like))  # type: ignore[no-any-return]
+
+
+def _apply_operator(
+    function: Function, inputs: Sequence[Input], like: Sequence[int]
+) -> Sequence[torch.Tensor]:
+    if forward_ad._current_level >= 0:
+        raise NotImplementedError("elementwise: forward-mode derivatives (jvp) are not supported")
+    return _call_operator(function.ir(), inputs, like)
+
+
+def _kernel(ir: str, tensors: list[torch.Tensor], numbers: list[int], like: list[int]) -> list[torch.Tensor]:
+    return _evaluate(
+        _parse(ir), [float(each) if k in numbers else each for k, each in enumerate(tensors)], like
+    )
+
+
+def _fake(ir: str, tensors: list[torch.Tensor], numbers: list[int], like: list[int]) -> list[torch.Tensor]:
+    return _allocate(_parse(ir), [0.0 if k in numbers else each for k, each in enumerate(tensors)], like)
+
+
+def _remember(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+    ctx.ir, tensors, ctx.numbers, ctx.like = inputs
+    ctx.save_for_backward(*tensors)
+    ctx.set_materialize_grads(False)
+
+
+def _backward(ctx: Any, incoming: list[torch.Tensor | None]) -> tuple[Any, ...]:
+    def apply(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> Sequence[torch.Tensor]:
+        return _operator(function.ir(), inputs, ctx.numbers, like)  # type: ignore[no-any-return]
+
+    gradients = _pull_back(apply, _parse(ctx.ir), ctx.saved_tensors, ctx.needs_input_grad[1], incoming)
+    # PyTorch takes an empty list for a list of tensors, and wants a list back.
+    return None, gradients, None if ctx.numbers else [], None if ctx.like else []
+
+
+_operator = define_operator(
+    "elementwise(str ir, Tensor[] tensors, int[] numbers, int[] like) -> Tensor[]", _kernel, _fake
+)
+torch.library.register_autograd(_operator, _backward, setup_context=_remember)
