@@ -1,6 +1,7 @@
 """Lowers expressions. One evaluates to an IR value, a tuple, or a Python object known while compiling."""
 
 import ast
+import builtins
 import math
 import numbers
 import operator
@@ -168,7 +169,7 @@ class Expressions:
         try:
             if name in code.co_freevars:
                 return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
-            return function.__globals__[name] if name in function.__globals__ else function.__builtins__[name]
+            return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
         except (KeyError, ValueError):
             raise UndefinedNameError(self.source.message(node, f"`{name}` is not defined")) from None
 
