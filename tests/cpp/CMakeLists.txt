@@ -13,3 +13,6 @@ foreach(layer core kernels observe elementwise data graph engine quantize report
   add_dependencies(tests test_${layer})
   add_test(NAME ${layer} COMMAND test_${layer})
 endforeach()
+if(TARGET test_quantize)
+  target_link_libraries(test_quantize PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ZLIB::ZLIB)
+endif()
