@@ -73,8 +73,8 @@ Columns choose_columns(const Row& header, const Row& first, bool prefer_files, c
 
 std::optional<std::int64_t> parse_index(std::string_view text) {
   double value = -1;
-  const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, value).ptr != end) return std::nullopt;
+  if (std::from_chars(text.data(), text.data() + text.size(), value).ptr != text.data() + text.size())
+    return std::nullopt;
   if (!(value >= 0 && value < 0x1p53) || value != std::floor(value)) return std::nullopt;
   return static_cast<std::int64_t>(value);
 }

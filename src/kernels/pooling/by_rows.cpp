@@ -1,5 +1,7 @@
 // The general kernel, for both directions. Windows are boxes, so their sums separate: add up the source rows
 // of a target row, a whole vector at a time, and then sum along that one row.
+#include <hwy/aligned_allocator.h>
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -20,8 +22,6 @@ namespace bitgauge::HWY_NAMESPACE {
 namespace {
 
 using pooling::Band;
-
-constexpr std::size_t cache_line = 64;
 
 /// A unit of work: the target rows of one channel that share a band of depth and a band of height.
 struct RowGroup {
@@ -45,9 +45,8 @@ class TileWorker {
         source_length_(tile_.sources.length() * inner_),
         target_length_(tile_.targets.length() * inner_),
         pitch_(hwy::RoundUpTo(std::max(source_length_, target_length_), lanes()) + lanes()),
-        scratch_((2 * batch + 1) * pitch_ + cache_line / sizeof(A)),
-        sums_(reinterpret_cast<A*>(
-            hwy::RoundUpTo(reinterpret_cast<std::uintptr_t>(scratch_.data()), cache_line))),
+        scratch_((2 * batch + 1) * pitch_),
+        sums_(scratch_.data()),
         results_(sums_ + batch * pitch_),
         divisors_(results_ + batch * pitch_) {
     std::fill_n(divisors_, pitch_, 1);
@@ -185,7 +184,7 @@ class TileWorker {
 
   /// The scratch holds `batch` rows of column sums, as many of results, and the lengths that divide them.
   const std::int64_t pitch_;
-  std::vector<A> scratch_;
+  hwy::AlignedVector<A> scratch_;
   A* const sums_;
   A* const results_;
   A* const divisors_;

@@ -49,12 +49,12 @@ void check(const TensorView& input, const TensorView& output, int axes) {
   }
 }
 
-/// Whether both axes are pooled to 1 and the input runs straight from one into the other.
+/// Whether both axes are pooled to 1 and together are one run of the input's memory.
 bool can_join(const Axis& outer, const Axis& inner, bool backward) {
-  return backward ? outer.source == 1 && inner.source == 1 &&
-                        outer.target_stride == inner.target * inner.target_stride
-                  : outer.target == 1 && inner.target == 1 &&
-                        outer.source_stride == inner.source * inner.source_stride;
+  return backward ? outer.source == 1 && inner.source == 1 && inner.target_stride == 1 &&
+                        outer.target_stride == inner.target
+                  : outer.target == 1 && inner.target == 1 && inner.source_stride == 1 &&
+                        outer.source_stride == inner.source;
 }
 
 Geometry geometry_of(const TensorView& source, const TensorView& target, int axes, bool backward) {
@@ -82,8 +82,9 @@ Geometry geometry_of(const TensorView& source, const TensorView& target, int axe
       spatial[count++] = next;
     }
   }
-  // A lone axis of channel vectors is summed as rows, which needs no buffer of its length.
-  if (channels_last && count == 1) std::swap(spatial[0], spatial[1]);
+  // A lone axis whose values lie apart is summed as rows, which needs no buffer as long as a window.
+  const bool scattered = !backward && spatial[0].source_stride != 1 && spatial[0].longest_window() > 4096;
+  if (count == 1 && (channels_last || scattered)) std::swap(spatial[0], spatial[1]);
   geometry.width = spatial[0];
   geometry.height = spatial[1];
   geometry.depth = spatial[2];
@@ -105,8 +106,8 @@ void run(const TensorView& source, const MutableTensorView& target, int axes, bo
   if (is_single(job.depth) && is_single(job.height) && is_single(job.inner)) {
     const Axis& width = job.width;
     if (backward && width.source == 1 && width.target_stride == 1) return fill_planes(job, executor);
-    // Each window costs a sum across a vector, which a short one does not repay.
-    if (!backward && width.source_stride == 1 && width.longest_window() >= 16)
+    // Several windows in a plane are set up one at a time, which only long ones repay.
+    if (!backward && width.source_stride == 1 && (width.target == 1 || width.longest_window() >= 256))
       return pool_by_windows(job, executor);
   }
   pool_by_rows(job, executor);

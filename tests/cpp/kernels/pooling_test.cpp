@@ -196,7 +196,7 @@ TEST(Pooling, StaysAccurateForLongWindowsAlongEachAxis) {
                                                   {{1, 2, 150, 90, 9}, {1, 2, 1, 2, 2}},
                                                   {{1, 2, 1, 2, 20'011}, {1, 2, 1, 1, 4999}}};
   for (const auto& [large, small] : shapes) {
-    for (const Layout layout : {Layout::contiguous, Layout::channels_last}) {
+    for (const Layout layout : {Layout::contiguous, Layout::channels_last, Layout::scattered}) {
       check({DType::float32, large, small, layout, layout}, false, [] { return 0.1; });
       check({DType::float32, small, large, layout, layout}, true, [] { return 0.1; });
       std::mt19937 random(1);

@@ -17,7 +17,7 @@ def save_model(path, like, shape, nodes, constants=()):
 
 @pytest.fixture
 def assert_reads(tmp_path_factory):
-    """Checks that the command reads `data` as exactly the batch `expected`, and returns its summary of the data.
+    """Checks that the command reads `data` as exactly the batch `expected`, and returns its summary of it.
 
     One model returns its input and the other returns `expected`, so the noise between them is the reader's.
     """

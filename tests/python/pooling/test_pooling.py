@@ -1,5 +1,8 @@
 """Values and gradients of adaptive average pooling, against PyTorch in float64."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -122,6 +125,34 @@ def test_channels_last_is_kept_both_ways(axes, layout):
     assert y.is_contiguous(memory_format=layout)
     assert gradient.is_contiguous(memory_format=layout)
     torch.testing.assert_close(gradient.double(), exact_gradient(x, 3, axes, torch.ones_like(y)))
+
+
+MEMORY_PROBE = """
+import re, pathlib, torch
+from bitgauge.torch import adaptive_avg_pool1d, adaptive_avg_pool3d
+
+def pool_in_each_layout(x):
+    for view in (x, x.permute(0, 4, 1, 2, 3), x[..., ::2]):
+        for size in (1, 7):
+            adaptive_avg_pool3d(view, size)
+            adaptive_avg_pool1d(x.view(1, -1)[:, ::size], size)
+
+def peak_kib():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
+
+torch.set_num_threads(2)
+x = torch.ones(1, 16, 128, 128, 64, dtype=torch.float16)
+pool_in_each_layout(x[:, :2])
+pathlib.Path("/proc/self/clear_refs").write_text("5")
+before = peak_kib()
+pool_in_each_layout(x)
+print(peak_kib() - before)
+"""
+
+
+def test_32_mib_in_any_layout_are_pooled_without_a_copy():
+    run = subprocess.run([sys.executable, "-c", MEMORY_PROBE], capture_output=True, text=True, check=True)
+    assert int(run.stdout) < 2048
 
 
 def test_empty_batches_and_outputs():
