@@ -127,9 +127,10 @@ TEST_F(Images, TruncationAnywhereIsAnErrorThatNamesTheFile) {
 }
 
 TEST_F(Images, DamageAnywhereGivesAnImageOrAnErrorThatNamesTheFile) {
-  std::mt19937 random(0);
   for (const std::string& whole : {png_bytes(20, 24, noise(20, 24)), jpeg_bytes(20, 24, noise(20, 24))}) {
-    for (int round = 0; round < 300; ++round) {
+    for (int seed = 0; seed < 300; ++seed) {
+      SCOPED_TRACE(seed);
+      std::mt19937 random(seed);
       std::string bytes = whole;
       bytes[8 + random() % (bytes.size() - 8)] = static_cast<char>(random());
       write("damaged", bytes);

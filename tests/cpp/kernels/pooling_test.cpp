@@ -199,7 +199,7 @@ TEST(Pooling, StaysAccurateForLongWindowsAlongEachAxis) {
     for (const Layout layout : {Layout::contiguous, Layout::channels_last, Layout::scattered}) {
       check({DType::float32, large, small, layout, layout}, false, [] { return 0.1; });
       check({DType::float32, small, large, layout, layout}, true, [] { return 0.1; });
-      std::mt19937 random(1);
+      std::mt19937 random(element_count(large));
       check({DType::float16, large, small, layout, layout}, true, [&] { return random() % 60'000; });
       check({DType::bfloat16, large, small, layout, layout}, false, [&] { return random() % 100; });
     }
