@@ -146,6 +146,17 @@ class Writer {
                                    integers.scales, zeros.data(), bias.shape.size() - 1));
   }
 
+  /// Whether a DQ node gives `tensor`, or could once ONNX Runtime has moved it past the nodes that keep
+  /// values.
+  bool is_dequantized(std::string tensor) const {
+    while (!plan_.tensors.contains(tensor) || !plan_.tensors.at(tensor).replaces_float) {
+      const int parent = editor_.producer(tensor);
+      if (parent < 0 || !moves_values(editor_.node(parent))) return false;
+      tensor = editor_.node(parent).input(0);
+    }
+    return true;
+  }
+
   // ONNX Runtime takes a float layer between a DQ and a Q node for one whose weights were forgotten, and
   // quantizes them itself, per tensor and with saturation. A Sum of one operand, which it does not see
   // through, prevents that.
@@ -158,8 +169,7 @@ class Writer {
       if (planned[index] ||
           !(is(node, "Conv") || is(node, "ConvTranspose") || is(node, "Gemm") || is(node, "MatMul")))
         continue;
-      const auto input = plan_.tensors.find(node.input(0));
-      if (input == plan_.tensors.end() || !input->second.replaces_float) continue;
+      if (!is_dequantized(node.input(0))) continue;
       node.set_input(
           0, editor_.add_node("Sum", {node.input(0)}, editor_.unique_name(node.name() + "_float_input"))
                  .output(0));

@@ -110,7 +110,7 @@ def test_conv_transpose_stays_float_on_cpus_and_has_axis_1_for_tensorrt(g, quant
 
 
 @pytest.mark.parametrize(
-    "flags", [("--exclude", "middle"), ("--exclude", "middle,Add"), ("--exclude", "middle", "Gemm")]
+    "flags", [("--exclude", "middle"), ("--exclude", "middle,Add,MaxPool"), ("--exclude", "middle", "Gemm")]
 )
 def test_an_excluded_layer_really_runs_in_float(g, quantize, flags):
     result = quantize(residual_network(g), g.normal(16, 3, 16, 16), *flags)

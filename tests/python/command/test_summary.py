@@ -80,6 +80,15 @@ def test_the_summary_says_when_int8_is_slower(g, quantize):
     assert ("slower" in result.warnings) == (result.summary["comparison"]["speedup"] < 1)
 
 
+def test_a_much_slower_model_gets_the_warning(files):
+    g = Graph()
+    x = g.input(["n", 3, 16, 16])
+    onnx.save(g.model(g.Identity(x, output="y")), "light.onnx")
+    onnx.save(g.model(g.conv(g.conv(g.conv("y", 3, 512), 512, 512), 512, 3)), "heavy.onnx")
+    summary = summary_of("evaluate", "light.onnx", "heavy.onnx", "--data", "data.npy", "--samples", 1)
+    assert any("is slower" in warning for warning in summary["warnings"])
+
+
 def test_text_has_every_part_and_shows_names_as_text(files):
     model = onnx.load("model.onnx")
     model.graph.node.append(onnx.helper.make_node("Softmax", ["y"], ["\x1b[2Jp"], "evil\n\x9b\x1b]0;"))
