@@ -46,13 +46,13 @@ using formulas::Rounding;
 using kernels::prefetch_ahead;
 
 /// Calls `step(index, count...)` for each vector. Only the last, if it is partial, has a count.
-template <class T, class Step>
-HWY_INLINE void for_each_vector(const T* input, T* output, std::int64_t size, std::int64_t lanes,
-                                const Step& step) {
+/// `streams` are the arrays that the steps walk through.
+template <class Step, class... T>
+HWY_INLINE void for_each_vector(std::int64_t size, std::int64_t lanes, const Step& step,
+                                const T*... streams) {
   std::int64_t index = 0;
   for (; index + 4 * lanes <= size; index += 4 * lanes) {
-    prefetch_ahead(input + index, 4 * lanes);
-    prefetch_ahead(output + index, 4 * lanes);
+    (prefetch_ahead(streams + index, 4 * lanes), ...);
     HWY_UNROLL(4)
     for (int k = 0; k < 4; ++k) step(index + k * lanes);
   }
@@ -101,11 +101,12 @@ void quantize_vectors(const DenseRun<T> run, const formulas::Grid<Accumulate<T>>
         value = hn::PromoteTo(d, hn::DemoteTo(hn::Rebind<float, decltype(d)>(), value));
     }
     store_narrow(value, d, run.output + index, count...);
-    if (HWY_UNLIKELY(run.inside == nullptr)) return;
+    if (run.inside == nullptr) return;
     const auto ones = hn::IfThenElseZero(hn::RebindMask(du, hn::Eq(level, clamped)), hn::Set(du, 1));
     store_narrow(hn::TruncateTo(d8, ones), d8, run.inside + index, count...);
   };
-  for_each_vector(run.input, run.output, run.count, hn::Lanes(d), step);
+  if (run.inside == nullptr) return for_each_vector(run.count, hn::Lanes(d), step, run.input, run.output);
+  for_each_vector(run.count, hn::Lanes(d), step, run.input, run.output, run.inside);
 }
 
 // Vectors do the common cases. A float zero point needs float64 and a true FMA, and few grids reach the
@@ -126,11 +127,12 @@ void quantize_run(const DenseRun<T>& run, const formulas::Grid<Accumulate<T>>& g
 template <class Bits>
 void pass_run(const Bits* gradient, const std::uint8_t* inside, Bits* output, std::int64_t size) {
   const hn::ScalableTag<Bits> d;
-  for_each_vector(gradient, output, size, hn::Lanes(d), [=](std::int64_t index, auto... count) HWY_ATTR {
+  const auto step = [=](std::int64_t index, auto... count) HWY_ATTR {
     const auto outside = hn::Eq(load_wide(d, inside + index, count...), hn::Zero(d));
     store_narrow(hn::IfThenZeroElse(outside, load_wide(d, gradient + index, count...)), d, output + index,
                  count...);
-  });
+  };
+  for_each_vector(size, hn::Lanes(d), step, gradient, inside, output);
 }
 
 }  // namespace
