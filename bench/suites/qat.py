@@ -40,18 +40,23 @@ def trainer(model: torch.nn.Module) -> Callable[[torch.Tensor], float]:
 def run(full: bool) -> Iterator[Row]:
     torch.manual_seed(0)
     model = resnet50().train()
+    # The floor keeps what PyTorch's training convolutions add, which no observer can save.
+    switched_off = bitgauge.torch.accelerate(prepare(model))
+    switched_off.apply(stock.disable_observer).apply(stock.disable_fake_quant)
     sides = {
         "ours": trainer(bitgauge.torch.accelerate(prepare(model))),
         "peer": trainer(prepare(model)),
-        "float": trainer(model),
+        "floor": trainer(switched_off),
     }
+    # Growing the heap takes seconds, which no timed step should pay.
+    sides["peer"](torch.randn(20, 3, 224, 224))
     for batch in (16, 8, 4, 2, 1):
         images = torch.randn(batch, 3, 224, 224)
         times: dict[str, list[float]] = {name: [] for name in sides}
         # The first round warms up.
-        for _ in range(1 + (7 if full else 2 if batch > 4 else 3)):
+        for _ in range(1 + (9 if full else 3 if batch > 2 else 5)):
             for name, step in sides.items():
                 times[name].append(step(images))
         ours, peer, floor = (Timing.of(each[1:]) for each in times.values())
-        note = f"without fake quantization {floor}: {floor.ms / ours.ms:.0%} of our time"
+        note = f"switched off {floor}: {floor.ms / ours.ms:.0%} of our time, and {peer.ms / floor.ms:.2f}×"
         yield speed_row(f"ResNet-50 training step, batch {batch}", ours, peer, 1.3, note)
