@@ -1,10 +1,11 @@
-"""ONNX Runtime's static quantizer as a command, at its best for x86, so that it is timed as a whole like ours."""
+"""ONNX Runtime's static quantizer at its best for x86, as a command that is timed whole like ours."""
 
 import argparse
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from onnxruntime import quantization
 from PIL import Image
 
@@ -21,7 +22,7 @@ def photographs(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.suffix.lower() in (".jpg", ".jpeg"))
 
 
-def preprocess(path: Path) -> np.ndarray:
+def preprocess(path: Path) -> NDArray[np.float32]:
     """torchvision's Resize(256), CenterCrop(224) and Normalize, without the seconds it takes to import."""
     image = Image.open(path).convert("RGB")
     width, height = (int(256 * side / min(image.size)) for side in image.size)
@@ -31,14 +32,16 @@ def preprocess(path: Path) -> np.ndarray:
 
 
 class Reader:
-    def __init__(self, batches: Iterator[dict[str, np.ndarray]]) -> None:
+    def __init__(self, batches: Iterator[dict[str, NDArray[np.float32]]]) -> None:
         self.batches = batches
 
-    def get_next(self) -> dict[str, np.ndarray] | None:
+    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
         return next(self.batches, None)
 
 
-def quantize(model: Path, output: Path, batches: Iterator[dict[str, np.ndarray]], method: str) -> None:
+def quantize(
+    model: Path, output: Path, batches: Iterator[dict[str, NDArray[np.float32]]], method: str
+) -> None:
     """`reduce_range` keeps weights within ±64, the range of our portable target."""
     quantization.quantize_static(
         model,

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+from numpy.typing import NDArray
 
 
 def session(model: Path | bytes, optimised: Path | None = None) -> onnxruntime.InferenceSession:
@@ -27,6 +28,6 @@ def kernels(model: Path | bytes) -> Counter[str]:
         return Counter(node.op_type for node in onnx.load(optimised).graph.node)
 
 
-def sqnr(expected: np.ndarray, actual: np.ndarray) -> float:
+def sqnr(expected: NDArray[np.float32], actual: NDArray[np.float32]) -> float:
     expected = np.asarray(expected, np.float64)
     return float(10 * np.log10(np.sum(expected**2) / max(np.sum((actual - expected) ** 2), 1e-300)))

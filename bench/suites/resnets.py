@@ -1,4 +1,4 @@
-"""The accuracy and speed of INT8 ResNets, beside the best of ONNX Runtime's calibrators at the same weight range."""
+"""INT8 ResNets, beside the best of ONNX Runtime's calibrators at the same weight range."""
 
 import csv
 import sys
@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench import peer_quantizer
 from bench.harness import Row, images, race, speed_row
@@ -16,7 +17,9 @@ from bench.runtime import kernels, session, sqnr
 from tools.models import pretrained
 
 
-def judge(name: str, folder: Path, pixels: list[np.ndarray], labels: np.ndarray) -> Iterator[Row]:
+def judge(
+    name: str, folder: Path, pixels: list[NDArray[np.float32]], labels: NDArray[np.int64]
+) -> Iterator[Row]:
     model, data = pretrained(f"{name}.a1_in1k"), images("calibration")
     paths = {side: folder / f"{side}.onnx" for side in ("ours", *peer_quantizer.METHODS)}
     measure(["bitgauge", "quantize", model, "--data", data, "-o", paths["ours"], "--verify", 0])
@@ -58,15 +61,13 @@ def judge(name: str, folder: Path, pixels: list[np.ndarray], labels: np.ndarray)
         at_most=1,
     )
 
-    times = race(
-        {
-            side: partial(sessions[side].run, None, {"image": pixels[0]})
-            for side in ("ours", "minmax", "float")
-        },
-        rounds=200,
-    )
-    yield speed_row(f"{name}: speed beside the peer's INT8 model", times["ours"], times["minmax"], at_least=1)
-    yield speed_row(f"{name}: speed beside float", times["ours"], times["float"])
+    # In pairs, so that each side always follows the other into the cache.
+    for other, label, target in (("minmax", "the peer's INT8 model", 1), ("float", "float", None)):
+        times = race(
+            {side: partial(sessions[side].run, None, {"image": pixels[0]}) for side in ("ours", other)},
+            300 if target else 50,
+        )
+        yield speed_row(f"{name}: speed beside {label}", times["ours"], times[other], target)
     convolutions = [ran["QLinearConv"] for ran in (kernels(paths["ours"]), kernels(paths["minmax"]))]
     share = 100 * convolutions[0] / kernels(model)["Conv"]
     yield Row(

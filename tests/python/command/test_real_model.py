@@ -27,7 +27,11 @@ def test_resnet18_keeps_its_accuracy_on_integer_kernels(tmp_path):
 
 
 def test_the_demo_goes_on_without_a_network(tmp_path):
-    script = f"import tools.demo as d, tools.models as m, pathlib; d.FOLDER = m.CACHE = pathlib.Path({str(tmp_path)!r}); exit(d.main())"
+    script = f"""
+import pathlib, tools.demo, tools.models
+tools.demo.FOLDER = tools.models.CACHE = pathlib.Path({str(tmp_path)!r})
+exit(tools.demo.main())
+"""
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     output = subprocess.check_output(
         [sys.executable, "-c", script], env=offline, cwd=Path(__file__).parents[3], text=True

@@ -199,7 +199,7 @@ def test_a_bad_shard_is_refused(files, shard):
 
 
 def test_a_version_1_file_still_opens(tmp_path):
-    """It is of 32 samples that run evenly from -1 to 3, through an identity layer and a Relu. Never rewrite it."""
+    """32 samples that run evenly from -1 to 3, through an identity layer and a Relu. Never rewrite it."""
     model, statistics = FIXTURES / "version1.onnx", FIXTURES / "version1.stats"
     summary = summary_of(
         "quantize", model, "--stats", statistics, "-o", tmp_path / "out.onnx", "--method", "minmax"

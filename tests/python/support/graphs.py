@@ -74,7 +74,7 @@ def run(model, feeds, fused=True):
 
 
 def operands(model, node_name, position):
-    """(integers or None, scale, zero point) of the DequantizeLinear behind an input; None if there is none."""
+    """(integers or None, scale, zero point) of the DequantizeLinear behind an input, if there is one."""
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     (node,) = (node for node in model.graph.node if node.name == node_name)
     for other in model.graph.node:
