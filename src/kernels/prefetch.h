@@ -11,9 +11,9 @@ inline void prefetch_ahead(const T* values, std::int64_t count) {
   constexpr std::uintptr_t distance = 2048;
   constexpr std::uintptr_t line = 64;
   for (std::uintptr_t offset = 0; offset < count * sizeof(T); offset += line) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its array
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(values) + distance + offset));
+    // As an integer, because pointer arithmetic may not leave its array.
+    const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(values) + distance + offset;
+    __builtin_prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
   }
 }
 

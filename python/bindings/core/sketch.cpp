@@ -33,8 +33,8 @@ class SharedSketch {
  public:
   SharedSketch() = default;
   explicit SharedSketch(const State& state)
-      : sketch_(
-            observe::sketch_from(std::apply([](auto... fields) { return SketchState{fields...}; }, state))) {}
+      : sketch_(observe::sketch_from(
+            std::apply([](const auto&... fields) { return SketchState{fields...}; }, state))) {}
 
   void observe(nb::handle batch) {
     const TensorView values = view_of(batch);
