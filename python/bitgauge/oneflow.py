@@ -4,11 +4,17 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed import ProcessGroup
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, is_eager
+from bitgauge.torch._bridge import capsule, define_operator, is_eager, outside_compiler
 from bitgauge.torch._module import StatefulModule
 from bitgauge.torch._operators import detached
+from bitgauge.torch._ranks.group import Link, link_to
+from bitgauge.torch._ranks.observe import measure, observe_range
+from bitgauge.torch._ranks.shard import is_dtensor, is_global, map_shards, shard_of, whole
+from bitgauge.torch._ranks.step import repeats_step
+from bitgauge.torch._ranks.tally import seen_of, write_seen
 
 __all__ = ["FakeQuantization", "MinMaxObserver", "MovingAverageMinMaxObserver"]
 
@@ -98,22 +104,38 @@ class _Formatted(StatefulModule):
 class MinMaxObserver(_Formatted):
     """The scale and zero point of one tensor, or of each index along its first axis. It keeps no state."""
 
+    _link: Link | None = None
+
     def __init__(
         self,
         quantization_formula: str = "google",
         quantization_bit: int = 8,
         quantization_scheme: str = "symmetric",
         per_layer_quantization: bool = True,
+        *,
+        process_group: ProcessGroup | None = None,
     ) -> None:
         super().__init__(quantization_formula, quantization_bit, quantization_scheme)
         self.per_layer_quantization = per_layer_quantization
+        self._link = link_to(process_group, type(self).__name__)
 
     def forward(self, input: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the scale and the zero point, as float32."""
         arguments = bool(self.per_layer_quantization), *self._format()
-        if is_eager(input):
+        eager = is_eager(input)
+        if (self._link or not eager) and is_global(input, self._link):
+            return outside_compiler(self._observe_globally)(input)
+        if eager:
             return _observe_batch(input, *arguments)
         qparams: tuple[Tensor, Tensor] = _observe_batch_op(detached(input), *arguments)
+        return qparams
+
+    def _observe_globally(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        axis = None if self.per_layer_quantization else 0
+        shard = shard_of(x, self._link, axis)
+        merged = measure(shard, axis, 1 if axis is None else 0)
+        qparams = _empty_qparams(shard.values, 1 if axis is None else merged.channels or shard.channels)
+        merged.write_oneflow_qparams(_core.OneFlowFormat(*self._format()), *map(capsule, qparams))
         return qparams
 
 
@@ -123,6 +145,11 @@ class MovingAverageMinMaxObserver(_Formatted):
     moving_min: Tensor
     moving_max: Tensor
     non_finite: Tensor
+    _link: Link | None = None
+    #: How much of `non_finite` other ranks have counted too.
+    _common_non_finite = 0
+    #: Whether the last call with a global tensor left the range alone.
+    _is_frozen = False
 
     def __init__(
         self,
@@ -131,11 +158,14 @@ class MovingAverageMinMaxObserver(_Formatted):
         quantization_bit: int = 8,
         quantization_scheme: str = "symmetric",
         momentum: float = 0.95,
+        *,
+        process_group: ProcessGroup | None = None,
     ) -> None:
         super().__init__(quantization_formula, quantization_bit, quantization_scheme)
         _core.check_share(momentum, "momentum")
         self.stop_update_after_iters = stop_update_after_iters
         self.momentum = momentum
+        self._link = link_to(process_group, type(self).__name__)
         self.register_buffer("moving_min", torch.empty(1, dtype=torch.float32))
         self.register_buffer("moving_max", torch.empty(1, dtype=torch.float32))
         self.register_buffer("non_finite", torch.empty((), dtype=torch.int64), persistent=False)
@@ -146,17 +176,57 @@ class MovingAverageMinMaxObserver(_Formatted):
         self.moving_min.fill_(torch.inf)
         self.moving_max.fill_(-torch.inf)
         self.non_finite.zero_()
+        self._common_non_finite = 0
 
     def forward(self, input: Tensor, current_train_step: Tensor | int) -> tuple[Tensor, Tensor]:
         """Returns the scale and the zero point, as float32 of shape (1,)."""
+        eager = is_eager(input)
+        if (self._link or not eager) and is_global(input, self._link):
+            return outside_compiler(self._observe_globally)(input, current_train_step)
         state = self.moving_min, self.moving_max, self.non_finite
         settings = self.stop_update_after_iters if self.training else None, self.momentum, *self._format()
         observe: Any = _observe_moving
-        if not is_eager(input):
+        if not eager:
             observe, input = _observe_moving_op, detached(input)
             current_train_step = torch.as_tensor(current_train_step)
         qparams: tuple[Tensor, Tensor] = observe(input, *state, current_train_step, *settings)
         return qparams
+
+    def _observe_globally(self, x: Tensor, train_step: Tensor | int) -> tuple[Tensor, Tensor]:
+        qparams: tuple[Tensor, Tensor]
+        self._is_frozen = not (self.training and int(whole(train_step)) <= self.stop_update_after_iters)
+        if not self._is_frozen:
+            if step := repeats_step(self._link, self):
+                qparams = step.used[self]
+                return qparams
+            # It must return parameters, so it cannot wait for its first range.
+            observe_range(self, x, may_wait=bool(self.moving_min <= self.moving_max))
+        qparams = _observe_moving(x, *self._range(), 0, None, self.momentum, *self._format())
+        if self._link and self._link.step and self in self._link.step.used:
+            self._link.step.used[self] = qparams
+        return qparams
+
+    def _range(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.moving_min, self.moving_max, self.non_finite
+
+    def _axis(self) -> None:
+        return None
+
+    def _channels(self) -> int:
+        return 1
+
+    def _take(self, merged: _core.Measurement) -> None:
+        state = [capsule(each) for each in self._range()]
+        merged.update_oneflow(state, _core.OneFlowFormat(*self._format()), self.momentum)
+        self._common_non_finite += merged.non_finite
+
+    def _tally(self) -> _core.Tally:
+        seen = seen_of(int(self.non_finite), self.moving_min, self.moving_max)
+        return _core.Tally(_core.TallyKind.moving_average, seen, seen_of(self._common_non_finite))
+
+    def _settle(self, merged: _core.Seen) -> None:
+        write_seen(merged, *self._range())
+        self._common_non_finite = merged.non_finite
 
 
 class FakeQuantization(_Formatted):
@@ -164,6 +234,13 @@ class FakeQuantization(_Formatted):
 
     def forward(self, input: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
         """With more than one scale, there is one for each index along the first axis."""
+        if is_dtensor(input) or is_dtensor(scale) or is_dtensor(zero_point):
+            scale, zero_point = whole(detached(scale)), whole(detached(zero_point))
+            axis = None if scale.numel() == 1 else 0
+            return outside_compiler(map_shards)(input, self._round, scale, zero_point, axis)
+        return self._round(input, scale, zero_point)
+
+    def _round(self, input: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
         arguments = detached(scale), detached(zero_point), *self._format()
         if is_eager(input) and not input.requires_grad:
             return _quantize(input, *arguments)

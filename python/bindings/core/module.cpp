@@ -2,6 +2,7 @@
 #include "common/host.h"
 #include "core/observers.h"
 #include "core/pooling.h"
+#include "core/ranks.h"
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the macro declares it
   using namespace bitgauge::python;
@@ -11,4 +12,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_oneflow(module);
   bind_sketch(module);
   bind_pooling(module);
+  bind_ranks(module);
 }

@@ -19,6 +19,7 @@ from bitgauge.torch._pooling import (
     adaptive_avg_pool3d,
 )
 from bitgauge.torch._sketch import SketchObserver
+from bitgauge.torch._synchronize import synchronize
 
 __all__ = [
     "AdaptiveAvgPool1d",
@@ -37,4 +38,5 @@ __all__ = [
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",
     "export",
+    "synchronize",
 ]

@@ -1,9 +1,10 @@
 """Swaps our modules into a model."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import torch
+from torch.distributed import ProcessGroup
 
 from bitgauge.torch._fake_quantize import (
     MOVING_OBSERVERS,
@@ -13,6 +14,7 @@ from bitgauge.torch._fake_quantize import (
 )
 from bitgauge.torch._module import StatefulModule, is_stock, take_over
 from bitgauge.torch._pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d
+from bitgauge.torch._ranks.connect import connect, requested_link
 
 _Model = TypeVar("_Model", bound=torch.nn.Module)
 
@@ -50,13 +52,19 @@ _SWAPS = (
 )
 
 
-def accelerate(model: _Model) -> _Model:
+def accelerate(
+    model: _Model, *, process_group: ProcessGroup | None = None, sync: Literal["call", "step"] = "call"
+) -> _Model:
     """Turns the observers, fake quantizers and adaptive average pools in `model` into ours, and returns it.
 
     Each keeps its state, settings and hooks, and one that is shared stays so. Subclasses are left alone.
+
+    With a `process_group`, the observers of activations take each rank's batch as a shard of one batch. They
+    exchange statistics at each call, or with `sync="step"` once after each forward pass of `model`.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"accelerate: needs a torch.nn.Module, but got {type(model).__name__}")
+    link = requested_link(process_group, sync)
     found = [
         (name, module, swap)
         for name, module in model.named_modules()
@@ -74,4 +82,7 @@ def accelerate(model: _Model) -> _Model:
         for name, child in parent._modules.items():
             if child in replacements:
                 parent._modules[name] = replacements[child]
-    return cast(_Model, replacements.get(model, model))
+    result = cast(_Model, replacements.get(model, model))
+    if link:
+        connect(result, link)
+    return result

@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.distributed import ProcessGroup
 
 from bitgauge.torch import _operators
 from bitgauge.torch._bridge import is_eager, outside_compiler
@@ -15,7 +16,17 @@ from bitgauge.torch._min_max import (
     PerChannelMinMaxObserver,
 )
 from bitgauge.torch._module import StatefulModule, is_stock, take_over
-from bitgauge.torch._observer_base import FUSED_AFFINE, FUSED_SYMMETRIC, PER_CHANNEL, PER_TENSOR, SYMMETRIC
+from bitgauge.torch._observer_base import (
+    FUSED_AFFINE,
+    FUSED_SYMMETRIC,
+    PER_CHANNEL,
+    PER_TENSOR,
+    SYMMETRIC,
+    Observer,
+)
+from bitgauge.torch._ranks.group import link_to
+from bitgauge.torch._ranks.quantize import quantize_globally
+from bitgauge.torch._ranks.shard import is_global
 from bitgauge.torch._sketch import SketchObserver
 
 MOVING_OBSERVERS = (MovingAverageMinMaxObserver, MovingAveragePerChannelMinMaxObserver)
@@ -30,6 +41,8 @@ class FakeQuantize(StatefulModule):
     _stands_for: ClassVar[tuple[str, ...]] = ("fake_quantize.FakeQuantize",)
     _resizable = ("scale", "zero_point")
     _switch_type: ClassVar[torch.dtype] = torch.uint8
+    #: The switch under which each call refreshes the parameters.
+    _refreshed_if: ClassVar[str] = "observer_enabled"
     activation_post_process: Any
     fake_quant_enabled: Tensor
     observer_enabled: Tensor
@@ -42,6 +55,8 @@ class FakeQuantize(StatefulModule):
         quant_min: int | None = None,
         quant_max: int | None = None,
         is_dynamic: bool = False,
+        *,
+        process_group: ProcessGroup | None = None,
         **observer_kwargs: Any,
     ) -> None:
         super().__init__()
@@ -52,6 +67,12 @@ class FakeQuantize(StatefulModule):
         for ours in OBSERVERS:
             if is_stock(made, ours):
                 made = take_over(made, ours)
+        if process_group is not None:
+            if not isinstance(made, Observer):
+                raise TypeError(
+                    f"{name}: process_group does not work with {type(made).__name__}, which is not bitgauge's"
+                )
+            made._link = link_to(process_group, name)
         if made.qscheme not in PER_TENSOR + PER_CHANNEL:
             raise ValueError(
                 f"{name}: the observer's qscheme must be per tensor or per channel: {made.qscheme}"
@@ -77,8 +98,11 @@ class FakeQuantize(StatefulModule):
     def forward(self, X: Tensor) -> Tensor:
         """Returns the rounded tensor. Its gradient passes wherever no clamping was needed."""
         eager = is_eager(X)
-        x = X if eager else _operators.detached(X)
         observer: Any = self._modules["activation_post_process"]
+        link = getattr(observer, "_link", None)
+        if (link or not eager) and is_global(X, link):
+            return outside_compiler(quantize_globally)(self, X)
+        x = X if eager else _operators.detached(X)
         axis = self.ch_axis if self.is_per_channel else None
         buffers = self._buffers
         if self._can_track(observer):
@@ -153,8 +177,11 @@ class FakeQuantize(StatefulModule):
             if eager and not (buffers["observer_enabled"].item() or buffers["fake_quant_enabled"].item()):
                 return
             observer._meet(x, eager)
+        self._match_channels(observer)
+
+    def _match_channels(self, observer: Any) -> None:
         shape = observer._buffers["min_val"].shape
-        if shape != buffers["scale"].shape and shape[0]:
+        if shape != self._buffers["scale"].shape and shape[0]:
             self._resize("scale", shape, 1)
             self._resize("zero_point", shape, 0)
 
@@ -163,6 +190,22 @@ class FakeQuantize(StatefulModule):
             return
         observer = self.activation_post_process
         observer(x.detach())
+        self._copy_qparams(observer)
+
+    def _refresh(self) -> None:
+        """Brings `scale` and `zero_point` up to date with the observer."""
+        observer: Any = self._modules["activation_post_process"]
+        if not self._can_track(observer):
+            self._copy_qparams(observer)
+        elif observer._channels():
+            if self.is_per_channel:
+                self._match_channels(observer)
+            grid = self._buffers["scale"], self._buffers["zero_point"]
+            eps = observer._buffers["eps"].item()
+            low, high, _ = observer._range()
+            _operators.write_qparams(low, high, *grid, eps, self._rule(observer))
+
+    def _copy_qparams(self, observer: Any) -> None:
         # Ours would otherwise repeat their warnings at every step.
         is_ours = type(observer) in (*OBSERVERS, SketchObserver)
         qparams = observer._qparams()[0] if is_ours else self.calculate_qparams()
@@ -179,6 +222,7 @@ class FusedMovingAvgObsFakeQuantize(FakeQuantize):
 
     _stands_for = ("fake_quantize.FusedMovingAvgObsFakeQuantize",)
     _switch_type = torch.int64
+    _refreshed_if = "fake_quant_enabled"
 
     def __init__(
         self,

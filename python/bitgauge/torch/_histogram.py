@@ -4,11 +4,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed import ProcessGroup
 
 from bitgauge import _core
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import capsule, is_eager
+from bitgauge.torch._bridge import capsule, is_eager, outside_compiler
 from bitgauge.torch._observer_base import EPS, RangeObserver
+from bitgauge.torch._ranks.observe import observe_histogram
+from bitgauge.torch._ranks.shard import is_global
+from bitgauge.torch._ranks.tally import seen_of, write_seen
 
 
 class HistogramObserver(RangeObserver):
@@ -16,6 +20,8 @@ class HistogramObserver(RangeObserver):
 
     _stands_for = ("observer.HistogramObserver",)
     histogram: Tensor
+    #: The part of the state that other ranks may hold too, as `_range()` and the counts.
+    _common: tuple[Tensor, ...] | None = None
 
     def __init__(
         self,
@@ -29,8 +35,12 @@ class HistogramObserver(RangeObserver):
         eps: float = EPS,
         is_dynamic: bool = False,
         upsample_rate: int = 16,
+        *,
+        process_group: ProcessGroup | None = None,
     ) -> None:
-        super().__init__(dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic)
+        super().__init__(
+            dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic, process_group
+        )
         self._refuse_dynamic()
         _core.check_histogram(bins, upsample_rate)
         self.bins = bins
@@ -43,7 +53,10 @@ class HistogramObserver(RangeObserver):
     def forward(self, x_orig: Tensor) -> Tensor:
         """Observes the tensor and returns it."""
         state = *self._range(), self._buffers["histogram"], self.upsample_rate
-        if is_eager(x_orig):
+        eager = is_eager(x_orig)
+        if (self._link or not eager) and is_global(x_orig, self._link):
+            outside_compiler(observe_histogram)(self, x_orig)
+        elif eager:
             _operators.observe_histogram(x_orig, *state)
         else:
             _operators.observe_histogram_op(_operators.detached(x_orig), *state)
@@ -53,6 +66,32 @@ class HistogramObserver(RangeObserver):
         """Forgets everything that was observed."""
         super().reset_min_max_vals()
         self._resize("histogram", (self.bins,), 0)
+        self._common = None
+
+    def _common_histogram(self) -> tuple[Tensor, ...]:
+        if self._common is None:
+            blank = zip((*self._range(), self.histogram), (torch.inf, -torch.inf, 0, 0), strict=True)
+            self._common = tuple(torch.full_like(buffer, fill) for buffer, fill in blank)
+        return self._common
+
+    def _mark_common(self) -> None:
+        self._common = tuple(buffer.clone() for buffer in (*self._range(), self.histogram))
+
+    def _tally(self) -> _core.Tally:
+        low, high, _, bins = self._common or (None,) * 4
+        seen = seen_of(int(self.non_finite), self.min_val, self.max_val, self.histogram)
+        common = seen_of(self._common_non_finite, low, high, bins)
+        return _core.Tally(_core.TallyKind.histogram, seen, common, self.upsample_rate)
+
+    def _settle(self, merged: _core.Seen) -> None:
+        write_seen(merged, *self._range(), self.histogram)
+        self._common_non_finite = merged.non_finite
+        self._mark_common()
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        super()._load_from_state_dict(state_dict, prefix, *args)
+        if prefix + "histogram" in state_dict:
+            self._mark_common()
 
     def _adopt(self) -> None:
         super()._adopt()

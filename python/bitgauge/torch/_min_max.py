@@ -5,11 +5,15 @@ from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor
+from torch.distributed import ProcessGroup
 
 from bitgauge import _core
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import capsule, is_eager
+from bitgauge.torch._bridge import capsule, is_eager, outside_compiler
 from bitgauge.torch._observer_base import EPS, PER_CHANNEL, RangeObserver
+from bitgauge.torch._ranks.observe import observe_range
+from bitgauge.torch._ranks.shard import is_global
+from bitgauge.torch._ranks.tally import seen_of, write_seen
 
 
 class MinMaxBase(RangeObserver):
@@ -27,18 +31,43 @@ class MinMaxBase(RangeObserver):
         if axis is None or self._buffers["min_val"].numel() or not isinstance(x, Tensor):
             return
         if x.numel():
-            channels = _core.channel_count(capsule(x), axis) if eager else x.shape[axis]
+            self._make_room(_core.channel_count(capsule(x), axis) if eager else x.shape[axis])
+
+    def _channels(self) -> int:
+        return self._range()[0].numel()
+
+    def _make_room(self, channels: int) -> None:
+        if not self._channels():
             self._resize("min_val", (channels,), torch.inf)
             self._resize("max_val", (channels,), -torch.inf)
 
     def forward(self, x_orig: Tensor) -> Tensor:
         """Observes the tensor and returns it."""
         eager = is_eager(x_orig)
+        if (self._link or not eager) and is_global(x_orig, self._link):
+            outside_compiler(observe_range)(self, x_orig)
+            return x_orig
         x = x_orig if eager else _operators.detached(x_orig)
         self._meet(x, eager)
         observe = _operators.observe_min_max if eager else _operators.observe_min_max_op
         observe(x, *self._range(), self._axis(), self._averaging())
         return x_orig
+
+    def _take(self, merged: _core.Measurement) -> None:
+        self._make_room(merged.channels)
+        merged.update_range([capsule(each) for each in self._range()], self._averaging())
+        if non_finite := merged.non_finite:
+            self._common_non_finite += non_finite
+
+    def _tally(self) -> _core.Tally:
+        kind = _core.TallyKind.min_max if self._averaging() is None else _core.TallyKind.moving_average
+        seen = seen_of(int(self.non_finite), self.min_val, self.max_val)
+        return _core.Tally(kind, seen, seen_of(self._common_non_finite))
+
+    def _settle(self, merged: _core.Seen) -> None:
+        self._make_room(len(merged.min))
+        write_seen(merged, *self._range())
+        self._common_non_finite = merged.non_finite
 
 
 class MinMaxObserver(MinMaxBase):
@@ -56,8 +85,12 @@ class MinMaxObserver(MinMaxBase):
         factory_kwargs: dict[str, Any] | None = None,
         eps: float = EPS,
         is_dynamic: bool = False,
+        *,
+        process_group: ProcessGroup | None = None,
     ) -> None:
-        super().__init__(dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic)
+        super().__init__(
+            dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic, process_group
+        )
         self._add_range(())
 
 
@@ -77,8 +110,20 @@ class MovingAverageMinMaxObserver(MinMaxObserver):
         eps: float = EPS,
         is_dynamic: bool = False,
         factory_kwargs: dict[str, Any] | None = None,
+        *,
+        process_group: ProcessGroup | None = None,
     ) -> None:
-        super().__init__(dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic)
+        super().__init__(
+            dtype,
+            qscheme,
+            reduce_range,
+            quant_min,
+            quant_max,
+            factory_kwargs,
+            eps,
+            is_dynamic,
+            process_group=process_group,
+        )
         _core.check_share(averaging_constant, "averaging_constant")
         if is_dynamic and averaging_constant != 1:
             raise NotImplementedError(
@@ -108,8 +153,12 @@ class PerChannelMinMaxObserver(MinMaxBase):
         factory_kwargs: dict[str, Any] | None = None,
         eps: float = EPS,
         is_dynamic: bool = False,
+        *,
+        process_group: ProcessGroup | None = None,
     ) -> None:
-        super().__init__(dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic)
+        super().__init__(
+            dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic, process_group
+        )
         self._refuse_dynamic()
         if not isinstance(cast(object, ch_axis), Integral):
             raise TypeError(f"{type(self).__name__}: ch_axis must be an integer, but is {ch_axis!r}")
@@ -137,9 +186,20 @@ class MovingAveragePerChannelMinMaxObserver(PerChannelMinMaxObserver):
         eps: float = EPS,
         is_dynamic: bool = False,
         factory_kwargs: dict[str, Any] | None = None,
+        *,
+        process_group: ProcessGroup | None = None,
     ) -> None:
         super().__init__(
-            ch_axis, dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic
+            ch_axis,
+            dtype,
+            qscheme,
+            reduce_range,
+            quant_min,
+            quant_max,
+            factory_kwargs,
+            eps,
+            is_dynamic,
+            process_group=process_group,
         )
         _core.check_share(averaging_constant, "averaging_constant")
         self.averaging_constant = averaging_constant

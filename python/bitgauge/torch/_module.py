@@ -9,6 +9,8 @@ from typing import Any, ClassVar, Self, cast
 
 import torch
 
+from bitgauge.torch._ranks.group import link_to
+
 #: Each has the modules `observer` and `fake_quantize`, with classes of the same names.
 FRAMEWORKS = ("torch.ao.quantization", "torchao.quantization.pt2e")
 
@@ -17,6 +19,9 @@ class Factory:
     """What `with_args` returns: a class and some of its arguments. The frameworks read `p` and `__name__`."""
 
     def __init__(self, p: functools.partial[Any], callable_args: Mapping[str, Callable[[], Any]]) -> None:
+        if (group := p.keywords.get("process_group")) is not None:
+            # The frameworks copy their configurations, which a bare group would not survive.
+            p = functools.partial(p, process_group=link_to(group, p.func.__name__))
         self.p = p
         self.callable_args = dict(callable_args)
         self.__name__ = p.func.__name__

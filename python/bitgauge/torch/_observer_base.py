@@ -4,12 +4,14 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
+from torch.distributed import ProcessGroup
 
 from bitgauge import _core
 from bitgauge._warnings import warn_of_gaps
 from bitgauge.torch import _operators
 from bitgauge.torch._bridge import outside_compiler
 from bitgauge.torch._module import StatefulModule
+from bitgauge.torch._ranks.group import Link, link_to
 
 EPS = torch.finfo(torch.float32).eps
 PER_TENSOR = (torch.per_tensor_affine, torch.per_tensor_symmetric)
@@ -36,7 +38,10 @@ class Observer(StatefulModule):
     _version = 3  # PyTorch ignores `eps` and looks for other keys in a checkpoint of an earlier version.
     _stands_for: ClassVar[tuple[str, ...]] = ("observer.UniformQuantizationObserverBase",)
     _schemes: ClassVar[tuple[torch.qscheme, ...]] = PER_TENSOR
+    _link: Link | None = None
     eps: Tensor
+    min_val: Any
+    max_val: Any
 
     def __init__(
         self,
@@ -48,6 +53,7 @@ class Observer(StatefulModule):
         factory_kwargs: dict[str, Any] | None,
         eps: float,
         is_dynamic: bool,
+        process_group: ProcessGroup | None,
     ) -> None:
         super().__init__()
         name = type(self).__name__
@@ -59,6 +65,7 @@ class Observer(StatefulModule):
             )
         if reduce_range and qscheme in SYMMETRIC and dtype == torch.quint8:
             raise NotImplementedError(f"{name}: reduce_range does not work with {qscheme} and {dtype}")
+        self._link = link_to(process_group, name)
         self.dtype = dtype
         self.qscheme = qscheme
         self.reduce_range = reduce_range
@@ -80,6 +87,9 @@ class Observer(StatefulModule):
         if self.is_dynamic:
             raise NotImplementedError(f"{type(self).__name__}: is_dynamic=True is not supported")
 
+    def _has_range(self) -> bool:
+        return bool((self.min_val <= self.max_val).any())
+
     def _rule(self) -> _operators.Rule:
         low, high = self.quant_min, self.quant_max
         if self.qscheme not in SYMMETRIC:
@@ -100,6 +110,8 @@ class RangeObserver(Observer):
     min_val: Tensor
     max_val: Tensor
     non_finite: Tensor
+    #: How much of `non_finite` other ranks have counted too.
+    _common_non_finite = 0
 
     def _add_range(self, shape: tuple[int, ...]) -> None:
         self.register_buffer("min_val", self.eps.new_full(shape, torch.inf))
@@ -152,6 +164,7 @@ class RangeObserver(Observer):
         self._resize("min_val", shape, torch.inf)
         self._resize("max_val", shape, -torch.inf)
         self._resize("non_finite", (), 0)
+        self._common_non_finite = 0
 
     def extra_repr(self) -> str:
         return f"min_val={self.min_val}, max_val={self.max_val}"

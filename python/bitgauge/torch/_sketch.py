@@ -1,9 +1,11 @@
 """The sketch as a PyTorch observer."""
 
+import copy
 from typing import Any, Self
 
 import torch
 from torch import Tensor
+from torch.distributed import ProcessGroup
 
 from bitgauge import _core
 from bitgauge._observers import Method
@@ -11,6 +13,8 @@ from bitgauge._warnings import warn_of_gaps
 from bitgauge.torch._bridge import capsule, outside_compiler
 from bitgauge.torch._observer_base import EPS, SYMMETRIC, Observer
 from bitgauge.torch._operators import detached
+from bitgauge.torch._ranks.observe import observe_sketch
+from bitgauge.torch._ranks.shard import is_global
 
 # The entries of the state_dict beside `eps`, in the order of `_core.Sketch.state`: type and number of axes.
 _STORED = {
@@ -26,6 +30,9 @@ _STORED = {
 class SketchObserver(Observer):
     """Exact counts that merge exactly, in any order, and a search for the best range of 2 to 16 bits."""
 
+    #: The part of the sketch that other ranks may hold too.
+    _common: _core.Sketch | None = None
+
     def __init__(
         self,
         method: Method = "mse",
@@ -38,8 +45,12 @@ class SketchObserver(Observer):
         eps: float = EPS,
         is_dynamic: bool = False,
         percentile: float = 99.99,
+        *,
+        process_group: ProcessGroup | None = None,
     ) -> None:
-        super().__init__(dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic)
+        super().__init__(
+            dtype, qscheme, reduce_range, quant_min, quant_max, factory_kwargs, eps, is_dynamic, process_group
+        )
         self._refuse_dynamic()
         self.method = method
         self.percentile = percentile
@@ -81,13 +92,25 @@ class SketchObserver(Observer):
 
     def reset_min_max_vals(self) -> None:
         """Forgets everything that was observed."""
-        self._sketch = _core.Sketch()
+        self._sketch, self._common = _core.Sketch(), None
 
     def extra_repr(self) -> str:
         return f"method={self.method!r}, min_val={self.min_val}, max_val={self.max_val}"
 
     def _observe(self, x: Tensor) -> None:
-        self._sketch.observe(capsule(x))
+        if is_global(x, self._link):
+            observe_sketch(self, x)
+        else:
+            self._sketch.observe(capsule(x))
+
+    def _tally(self) -> _core.Tally:
+        seen, common = _core.Seen(), _core.Seen()
+        seen.sketch, common.sketch = self._sketch.state(), (self._common or _core.Sketch()).state()
+        return _core.Tally(_core.TallyKind.sketch, seen, common)
+
+    def _settle(self, merged: _core.Seen) -> None:
+        self._sketch = _core.Sketch(merged.sketch)
+        self._common = copy.copy(self._sketch)
 
     def _qparams(self) -> tuple[tuple[Tensor, Tensor], bool]:
         eps = torch.finfo(torch.float32).eps if self.eps.is_meta else self.eps.item()
@@ -110,6 +133,7 @@ class SketchObserver(Observer):
         else:
             try:
                 self._sketch = _restore([state_dict[key] for key in keys])
+                self._common = copy.copy(self._sketch)
             except ValueError as error:
                 errors.append(
                     f"the state of {prefix.rstrip('.') or 'the SketchObserver'} is damaged: {error}"

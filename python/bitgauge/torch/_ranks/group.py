@@ -1,0 +1,65 @@
+"""The ranks that an observer works with, and the all-reduce that C++ asks of them."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+import torch.distributed as dist
+
+if TYPE_CHECKING:
+    from bitgauge.torch._ranks.step import Step
+
+
+class Link:
+    """A process group in a form that a module can hold: a copy shares it, and a pickle leaves it out."""
+
+    def __init__(self, group: dist.ProcessGroup, step: "Step | None" = None) -> None:
+        self.group = group
+        self.step = step
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Link":
+        return Link(self.group, copy.deepcopy(self.step, memo))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()
+
+    def __repr__(self) -> str:
+        return repr(self.group)
+
+
+def checked_group(group: object, caller: str) -> dist.ProcessGroup:
+    if isinstance(group, dist.ProcessGroup):
+        return group
+    # `new_group` hands this constant to the ranks that it leaves out.
+    if dist.is_available() and isinstance(group, int) and group == dist.GroupMember.NON_GROUP_MEMBER:
+        raise ValueError(f"{caller}: this rank is not a member of process_group")
+    raise TypeError(
+        f"{caller}: process_group must be a torch.distributed.ProcessGroup, such as "
+        f"torch.distributed.group.WORLD, but is {type(group).__name__}"
+    )
+
+
+def link_to(group: object, caller: str) -> Link | None:
+    """From a `process_group` argument."""
+    return group if group is None or isinstance(group, Link) else Link(checked_group(group, caller))
+
+
+def device_for(group: dist.ProcessGroup) -> str:
+    """Where `group` wants its tensors. NCCL takes none from the CPU."""
+    devices = [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
+    return "cpu" if "cpu" in devices else devices[0]
+
+
+class AllReduce:
+    """Reduces float64 numbers in place, over each of `groups` in turn."""
+
+    def __init__(self, groups: Sequence[dist.ProcessGroup]) -> None:
+        self.groups = [group for group in groups if group.size() > 1]
+
+    def __call__(self, buffer: bytearray, is_sum: bool) -> None:
+        for group in self.groups:
+            numbers = torch.frombuffer(buffer, dtype=torch.float64)
+            sent = numbers.to(device_for(group), copy=True)
+            dist.all_reduce(sent, dist.ReduceOp.SUM if is_sum else dist.ReduceOp.MAX, group)
+            numbers.copy_(sent)

@@ -1,0 +1,114 @@
+"""`sync="step"`: the extremes of a whole forward pass travel in one all-reduce at its end."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bitgauge import _core
+from bitgauge.torch._bridge import capsule, outside_compiler
+from bitgauge.torch._module import StatefulModule
+from bitgauge.torch._ranks.group import AllReduce, Link
+from bitgauge.torch._ranks.shard import is_batch, shard_of
+
+
+def needs_only_extremes(module: object) -> bool:
+    """Whether `module` is an observer that can wait for the end of a step. Counts need the values."""
+    return isinstance(module, StatefulModule) and hasattr(type(module), "_take")
+
+
+def _in_backward() -> bool:
+    return bool(torch._C._current_graph_task_id() != -1)
+
+
+class Step:
+    """What the observers of one model measured since its forward pass began. Its methods are the hooks."""
+
+    def __init__(self) -> None:
+        self.is_open = False
+        self.measured: dict[torch.nn.Module, _core.Measurement] = {}
+        #: What each module worked with in the last pass, which activation checkpointing will run again.
+        self.used: dict[torch.nn.Module, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Step, ()
+
+    def attach(self, model: torch.nn.Module) -> None:
+        model.register_forward_pre_hook(self.begin, prepend=True)
+        model.register_forward_hook(self.finish)
+        model.register_forward_hook(self.close, always_call=True)
+
+    @staticmethod
+    def detach(model: torch.nn.Module) -> None:
+        for module in model.modules():
+            for hooks in (module._forward_pre_hooks, module._forward_hooks):
+                for key, hook in list(hooks.items()):
+                    if isinstance(getattr(hook, "__self__", None), Step):
+                        del hooks[key]
+                        module._forward_hooks_always_called.pop(key, None)
+
+    def measure(self, observer: Any, x: Tensor) -> None:
+        if observer not in self.measured:
+            self.measured[observer] = _core.Measurement(observer._channels())
+        self.measured[observer].add(capsule(shard_of(x, None).values), observer._axis(), None)
+
+    def begin(self, *_: Any) -> None:
+        outside_compiler(self._begin)()
+
+    def finish(self, model: torch.nn.Module, *_: Any) -> None:
+        outside_compiler(self._finish)(model)
+
+    def close(self, *_: Any) -> None:
+        """Runs after a pass that raised too, whose measurements are dropped."""
+        self.is_open = False
+
+    def _begin(self) -> None:
+        if not _in_backward():
+            self.is_open, self.measured, self.used = True, {}, {}
+
+    def _finish(self, model: torch.nn.Module) -> None:
+        if not self.is_open:
+            return
+        # The model says what is sent, not the calls that were made: ranks may have taken different branches.
+        # It is searched anew because `convert` removes observers and keeps hooks.
+        observers: list[Any] = []
+        owners: dict[Any, list[Any]] = {}
+        module: Any
+        for module in model.modules():
+            if needs_only_extremes(module):
+                if module._link and module._link.step is self:
+                    observers.append(module)
+            elif isinstance(module, StatefulModule) and "activation_post_process" in module._modules:
+                owners.setdefault(module._modules["activation_post_process"], []).append(module)
+        if all(_is_frozen(observer, owners.get(observer)) for observer in observers):
+            return
+        measurements = [self.measured.get(each) or _core.Measurement(each._channels()) for each in observers]
+        _core.merge_measurements(measurements, AllReduce([observers[0]._link.group]))
+        for observer, measurement in zip(observers, measurements, strict=True):
+            if measurement.channels:
+                observer._take(measurement)
+                for quantizer in owners.get(observer, ()):
+                    quantizer._refresh()
+
+
+def _is_frozen(observer: Any, quantizers: list[Any] | None) -> bool:
+    if quantizers:
+        return not any(each._buffers["observer_enabled"].item() for each in quantizers)
+    return bool(getattr(observer, "_is_frozen", False))
+
+
+def open_step(link: Link | None, module: torch.nn.Module, x: Tensor) -> Step | None:
+    """The step whose end `module` may wait for. A call outside the model's forward pass has none."""
+    if link is None or link.step is None:
+        return None
+    if link.step.is_open and is_batch(x):
+        link.step.used[module] = None
+        return link.step
+    link.step.used.pop(module, None)
+    return None
+
+
+def repeats_step(link: Link | None, module: torch.nn.Module) -> Step | None:
+    """The step, if this call only recomputes one that `module` made in it."""
+    step = link.step if link else None
+    return step if step and module in step.used and _in_backward() else None
