@@ -43,7 +43,7 @@ observe::RunningRange running(const Range& range) {
 }
 
 kernels::SketchCounts counts_of(const StoredSketch& stored) {
-  const auto state = std::apply([](auto... fields) { return SketchState{fields...}; }, stored);
+  const auto state = std::apply([](const auto&... fields) { return SketchState{fields...}; }, stored);
   return observe::sketch_from(state).counts();
 }
 
