@@ -3,10 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "core/fail.h"
 #include "core/names.h"
+#include "engine/session.h"
 
 namespace bitgauge::cli {
 namespace {
@@ -20,7 +23,8 @@ CLI::Option* add_choice(CLI::App& app, const std::string& flag, Field& field, co
     const std::optional<Enum> value = from_word<Enum>(word);
     if (!value)
       throw CLI::ValidationError(fmt::format("{} must be one of {}, but is {}", flag, choices, quote(word)));
-    field = *value;
+    const Enum chosen = *value;  // The field may or may not be an optional.
+    field = chosen;
   };
   return app.add_option_function<std::string>(flag, store, help)->type_name(choices);
 }
@@ -152,6 +156,80 @@ void add_evaluate(CLI::App& app, EvaluateOptions& options, bool& json) {
   command.footer("Example: bitgauge evaluate resnet18.onnx resnet18.int8.onnx --data val/ --labels val.csv");
 }
 
+/// "NAME=1x3x224x224", or the lengths alone. Commas may part them, and N stands for the batch.
+void add_shape(ProfileOptions& options, const std::string& text) {
+  const std::size_t mark = text.find_last_of("=:");
+  std::string lengths = text.substr(mark + 1);
+  std::ranges::replace(lengths, ',', 'x');
+  std::vector<std::int64_t> shape;
+  for (const std::string& part : CLI::detail::split(lengths, 'x')) {
+    if (shape.empty() && part == "N") {
+      shape.push_back(ProfileOptions::batch_axis);
+    } else if (!parse_integer(part, shape.emplace_back()) || shape.back() < 1) {
+      throw CLI::ValidationError(
+          fmt::format("--shape must be positive lengths, such as input_ids=1x128 or Nx3x224x224, but is {}",
+                      quote(text)));
+    }
+  }
+  options.shapes[mark == std::string::npos ? "" : text.substr(0, mark)] = shape;
+}
+
+CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
+  CLI::App& command =
+      *app.add_subcommand("profile", "Time a model, or two in turn, and show where the time goes");
+  command.add_option("model", options.model, "The model to time")->required()->type_name("MODEL.onnx");
+  command.add_option("other", options.other, "A model to compare with it")->type_name("OTHER.onnx");
+  const auto store_device = [&options](const std::string& text) {
+    try {
+      options.device = engine::parse_device("--device", text);
+    } catch (const ValueError& error) {
+      throw CLI::ValidationError(error.what());
+    }
+  };
+  command.add_option_function<std::string>("--device", store_device, "Where the models run (default: cpu)")
+      ->type_name("cpu|cuda");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--shape",
+          [&options](const auto& texts) {
+            for (const std::string& text : texts) add_shape(options, text);
+          },
+          "The shape of a random input that has dynamic axes; repeat it for each")
+      ->allow_extra_args(false)
+      ->option_text("[NAME=]AxBx...");
+  command
+      .add_option("--runs", options.runs,
+                  "Timed runs of each model (default: what fits in 2 s each, 10 to 1000)")
+      ->type_name("N");
+  command.add_option("--warmup", options.warmup, "Runs before those (default: 3)")->type_name("N");
+  command.add_flag("--layers", options.layers, "Add the time of each node and operator type");
+  command.add_option("--trace", options.trace, "Write a trace that ui.perfetto.dev opens")->type_name("FILE");
+  command
+      .add_option("--min-speedup", options.min_speedup,
+                  "Fail unless OTHER is at least X times as fast as MODEL")
+      ->type_name("X");
+  add_common(command, options.data, options.threads, json);
+  command.get_option("--data")->required(false)->excludes("--shape");
+  command.remove_option(command.get_option("--batch"));
+  command
+      .add_option("--batch", options.batches, "Batch sizes to time (default: the model's fixed size, or 1)")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("N[,N...]")
+      ->group("DATA");
+  for (const char* flag : {"--samples", "--workers", "--size", "--fit", "--pad", "--mean", "--std", "--bgr"})
+    command.get_option(flag)->needs("--data");
+  command.footer("Example: bitgauge profile resnet18.onnx resnet18.int8.onnx --batch 16,8,4,2,1 --layers");
+  command.callback([&options] {
+    if (!options.min_speedup) return;
+    if (options.other.empty()) throw CLI::ValidationError("--min-speedup needs two models");
+    if (!std::isfinite(*options.min_speedup) || *options.min_speedup <= 0)
+      throw CLI::ValidationError(
+          fmt::format("--min-speedup must be above 0, but is {}", *options.min_speedup));
+  });
+  return command;
+}
+
 }  // namespace
 
 Arguments parse_arguments(int argc, char** argv) {
@@ -165,9 +243,11 @@ Arguments parse_arguments(int argc, char** argv) {
   QuantizeOptions quantize;
   CalibrateOptions calibrate;
   EvaluateOptions evaluate;
+  ProfileCommand profile;
   const CLI::App& quantize_command = add_quantize(app, quantize, arguments.json);
   const CLI::App& calibrate_command = add_calibrate(app, calibrate, arguments.json);
   add_evaluate(app, evaluate, arguments.json);
+  const CLI::App& profile_command = add_profile(app, profile, arguments.json);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -187,6 +267,7 @@ Arguments parse_arguments(int argc, char** argv) {
   }
   if (quantize_command.parsed()) return {quantize, arguments.json};
   if (calibrate_command.parsed()) return {calibrate, arguments.json};
+  if (profile_command.parsed()) return {profile, arguments.json};
   return {evaluate, arguments.json};
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 
+#include "bitgauge/profile.h"
 #include "bitgauge/quantize.h"
 
 namespace bitgauge::cli {
@@ -11,8 +13,12 @@ struct Exit {
   int status = 0;
 };
 
+struct ProfileCommand : ProfileOptions {
+  std::optional<double> min_speedup;
+};
+
 struct Arguments {
-  std::variant<Exit, QuantizeOptions, CalibrateOptions, EvaluateOptions> command;
+  std::variant<Exit, QuantizeOptions, CalibrateOptions, EvaluateOptions, ProfileCommand> command;
   bool json = false;
 };
 

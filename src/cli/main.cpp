@@ -33,27 +33,46 @@ std::optional<CalibrateSummary> execute(const CalibrateOptions& options) { retur
 
 std::optional<EvaluateSummary> execute(const EvaluateOptions& options) { return evaluate(options); }
 
-int run(const Exit& exit, bool /*json*/) { return exit.status; }
-
-template <class Options>
-int run(Options options, bool json) {
-  std::string text;
-  {
-    Terminal terminal;
-    options.progress = std::bind_front(&Terminal::report, &terminal);
-    if (const auto summary = execute(options))
-      text = json ? report::to_json(*summary) : report::to_text(*summary);
-  }
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
-    fail("cannot print the summary: {}", std::strerror(errno));
-  return 0;
-}
+std::optional<ProfileSummary> execute(const ProfileOptions& options) { return profile(options); }
 
 int complain(std::string_view message, int status = 1) {
   const char* const rank = launched_rank();
   const std::string line = rank != nullptr ? fmt::format("rank {}: {}", rank, message) : std::string(message);
   std::fprintf(stderr, "bitgauge: %s\n", printable(line).c_str());
   return status;
+}
+
+/// The exit status of a command that has printed its summary.
+int verdict(const auto& /*options*/, const auto& /*summary*/) { return 0; }
+
+int verdict(const ProfileCommand& command, const ProfileSummary& summary) {
+  constexpr int too_slow_status = 3;
+  for (const BatchProfile& batch : summary.batches) {
+    if (command.min_speedup && batch.speedup && batch.speedup->median < *command.min_speedup) {
+      return complain(
+          fmt::format("at batch {}, {} runs at {:.4g} times the speed of {}, below --min-speedup {}",
+                      batch.batch, quote(command.other.string()), batch.speedup->median,
+                      quote(command.model.string()), *command.min_speedup),
+          too_slow_status);
+    }
+  }
+  return 0;
+}
+
+int run(const Exit& exit, bool /*json*/) { return exit.status; }
+
+template <class Options>
+int run(Options options, bool json) {
+  const auto summary = [&] {
+    Terminal terminal;
+    options.progress = std::bind_front(&Terminal::report, &terminal);
+    return execute(options);
+  }();
+  if (!summary) return 0;
+  const std::string text = json ? report::to_json(*summary) : report::to_text(*summary);
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    fail("cannot print the summary: {}", std::strerror(errno));
+  return verdict(options, *summary);
 }
 
 }  // namespace

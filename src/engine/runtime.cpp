@@ -1,8 +1,10 @@
 #include "engine/runtime.h"
 
 #include <dlfcn.h>
+#include <fmt/ranges.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <thread>
 
@@ -34,6 +36,23 @@ int default_threads() {
                                                                                      : 0;
 }
 
+void add_cuda(Ort::SessionOptions& options, int index) {
+  const std::vector<std::string> providers = Ort::GetAvailableProviders();
+  if (std::ranges::count(providers, "CUDAExecutionProvider") == 0) {
+    fail(
+        "device cuda needs ONNX Runtime's CUDA provider, but this ONNX Runtime has only {}; set "
+        "BITGAUGE_ONNXRUNTIME to the library of a GPU build, or use device cpu",
+        fmt::join(providers, ", "));
+  }
+  OrtCUDAProviderOptions cuda;
+  cuda.device_id = index;
+  try {
+    options.AppendExecutionProvider_CUDA(cuda);
+  } catch (const Ort::Exception& error) {
+    fail("ONNX Runtime's CUDA provider cannot start on cuda:{}: {}", index, printable(error.what()));
+  }
+}
+
 }  // namespace
 
 Ort::Env& runtime() {
@@ -55,6 +74,8 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
   // Threads that spin between runs would slow the other model of a comparison, and the readers of samples.
   result.AddConfigEntry("session.force_spinning_stop", "1");
   if (!options.integer_kernels) result.AddConfigEntry("session.disable_quant_qdq", "1");
+  if (options.device.kind == Device::Kind::cuda) add_cuda(result, options.device.index);
+  if (!options.recording_folder.empty()) result.EnableProfiling((options.recording_folder / "nodes").c_str());
   return result;
 }
 

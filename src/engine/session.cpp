@@ -1,9 +1,11 @@
 #include "engine/session.h"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "core/fail.h"
+#include "engine/inputs.h"
 #include "engine/runtime.h"
 #include "graph/element_types.h"
 
@@ -16,11 +18,11 @@ std::vector<const char*> pointers_to(const std::vector<std::string>& names) {
   return pointers;
 }
 
-Ort::Value borrow(const Tensor& tensor) {
+Ort::Value borrow(const TensorView& tensor) {
   const auto memory = Ort::MemoryInfo::CreateCpu(OrtDeviceAllocator, OrtMemTypeCPU);
   return Ort::Value::CreateTensor(
-      memory, const_cast<std::byte*>(tensor.bytes().data()), tensor.bytes().size(), tensor.shape().begin(),
-      tensor.shape().size(), static_cast<ONNXTensorElementDataType>(graph::onnx_type_of(tensor.dtype())));
+      memory, const_cast<void*>(tensor.data), tensor.size() * size_of(tensor.dtype), tensor.shape.begin(),
+      tensor.shape.size(), static_cast<ONNXTensorElementDataType>(graph::onnx_type_of(tensor.dtype)));
 }
 
 Tensor copy_of(const Ort::Value& value) {
@@ -59,16 +61,20 @@ Session::~Session() = default;
 
 const std::vector<std::string>& Session::output_names() const { return state_->outputs; }
 
-Session::Result Session::run(std::span<const Tensor> inputs) const {
+Session::Result Session::run(std::span<const Tensor> inputs) const { return run(views_of(inputs)); }
+
+Session::Result Session::run(std::span<const TensorView> inputs) const {
   if (inputs.size() != state_->inputs.size()) {
     fail<ValueError>("{} takes {} inputs, but got {}", state_->name, state_->inputs.size(), inputs.size());
   }
   try {
     std::vector<Ort::Value> values;
-    for (const Tensor& input : inputs) values.push_back(borrow(input));
+    values.reserve(inputs.size());
+    for (const TensorView& input : inputs) values.push_back(borrow(input));
     const auto input_names = pointers_to(state_->inputs);
     const auto output_names = pointers_to(state_->outputs);
 
+    // Run returns once the outputs are in host memory, so on a GPU too this times the work, not its launch.
     const auto start = std::chrono::steady_clock::now();
     const auto outputs = state_->session.Run(Ort::RunOptions(), input_names.data(), values.data(),
                                              values.size(), output_names.data(), output_names.size());
@@ -78,6 +84,21 @@ Session::Result Session::run(std::span<const Tensor> inputs) const {
   } catch (const Ort::Exception& error) {
     fail("{} failed to run: {}", state_->name, printable(error.what()));
   }
+}
+
+std::filesystem::path Session::finish_recording() {
+  return state_->session.EndProfilingAllocated(Ort::AllocatorWithDefaultOptions()).get();
+}
+
+Device parse_device(std::string_view argument, std::string_view text) {
+  if (text == "cpu") return {};
+  Device device{Device::Kind::cuda};
+  if (text == "cuda") return device;
+  if (constexpr std::string_view prefix = "cuda:"; text.starts_with(prefix)) {
+    const auto [end, error] = std::from_chars(text.begin() + prefix.size(), text.end(), device.index);
+    if (error == std::errc() && end == text.end() && device.index >= 0) return device;
+  }
+  fail<ValueError>("{} must be cpu, cuda or cuda:N, but is {}", argument, quote(text));
 }
 
 bool host_has_exact_dot_products() {

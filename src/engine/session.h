@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "bitgauge/summary.h"
@@ -11,14 +12,23 @@
 
 namespace bitgauge::engine {
 
+constexpr int most_threads = 1024;
+
 struct SessionOptions {
   /// 0 is one for each core.
   int threads = 0;
   /// Without them, Q/DQ nodes round as they should and the layers compute in float: no sum can saturate.
   bool integer_kernels = true;
+  /// Where the model computes. Inputs and outputs are on the CPU either way.
+  Device device;
+  /// If set, ONNX Runtime times every node, for a file in this folder.
+  std::filesystem::path recording_folder;
 };
 
-/// A model loaded into ONNX Runtime's CPU provider.
+/// "cpu", "cuda" or "cuda:N". `argument` is what an error calls it.
+Device parse_device(std::string_view argument, std::string_view text);
+
+/// A model loaded into ONNX Runtime. Several threads may run it at once.
 class Session {
  public:
   struct State;
@@ -37,6 +47,10 @@ class Session {
   const std::vector<std::string>& output_names() const;
   /// `inputs` are in the model's order.
   Result run(std::span<const Tensor> inputs) const;
+  /// The same for contiguous views.
+  Result run(std::span<const TensorView> inputs) const;
+  /// Returns the file that `SessionOptions::recording_folder` asked for.
+  std::filesystem::path finish_recording();
 
  private:
   std::unique_ptr<State> state_;

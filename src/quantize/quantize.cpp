@@ -9,6 +9,7 @@
 #include "observe/range_search.h"
 #include "quantize/calibration.h"
 #include "quantize/compare.h"
+#include "quantize/data_source.h"
 #include "quantize/output_file.h"
 #include "quantize/ranks.h"
 #include "quantize/statistics_format.h"
@@ -18,9 +19,9 @@ namespace {
 
 using namespace pipeline;
 
-void check(const QuantizeOptions& options) {
+void check(const QuantizeOptions& options, bool has_source) {
   check_counts(options.data, options.threads);
-  if (options.data.path.empty() && options.statistics.empty())
+  if (!has_source && options.data.path.empty() && options.statistics.empty())
     fail<ValueError>("quantize needs --data or --stats");
   observe::check(range_options(options));
   if (options.verify < 0) fail<ValueError>("--verify must be at least 0, but is {}", options.verify);
@@ -70,12 +71,16 @@ void note_bad_values(const Sketches& sketches, const graph::Calibration& calibra
 /// One run of `quantize`, in the steps between which ranks meet.
 class Job {
  public:
-  explicit Job(const QuantizeOptions& options)
+  Job(const QuantizeOptions& options, const DataSource& source)
       : options_(options),
         model_(graph::Model::load(options.model)),
         merger_(fingerprint_model(model_.files()), quote(options.model.string())),
         summary_{.float_model = describe_file(model_), .method = options.method, .target = options.target} {
-    if (!options.data.path.empty()) dataset_ = data::open_dataset(options.data, model_.inputs());
+    if (source) {
+      dataset_ = source(model_.inputs());
+    } else if (!options.data.path.empty()) {
+      dataset_ = data::open_dataset(options.data, model_.inputs());
+    }
   }
 
   OutputFile reserve_output() const {
@@ -158,16 +163,18 @@ class Job {
   std::chrono::steady_clock::time_point start_;
 };
 
-Job begin(const QuantizeOptions& options) {
-  check(options);
+Job begin(const QuantizeOptions& options, const DataSource& source = {}) {
+  check(options, source != nullptr);
   announce(options.progress, "reading");
-  return Job(options);
+  return {options, source};
 }
 
 }  // namespace
 
-QuantizeSummary quantize(const QuantizeOptions& options) {
-  Job job = begin(options);
+QuantizeSummary quantize(const QuantizeOptions& options) { return quantize_from({}, options); }
+
+QuantizeSummary pipeline::quantize_from(const DataSource& source, const QuantizeOptions& options) {
+  Job job = begin(options, source);
   OutputFile output = job.reserve_output();
   job.prepare();
   if (options.statistics.empty()) job.add(job.gather({}));

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/names.h"
+#include "report/profile_words.h"
 #include "report/report.h"
 
 namespace bitgauge::report {
@@ -29,6 +30,23 @@ Json describe(const OutputNoise::Channel& channel) {
   return {{"axis", channel.axis}, {"index", channel.index}, {"sqnr_db", channel.sqnr}};
 }
 
+Json describe(const Latency& latency) {
+  return {{"median_ms", latency.median.count()},
+          {"p90_ms", latency.p90.count()},
+          {"p99_ms", latency.p99.count()}};
+}
+
+Json describe(const Speedup& speedup) {
+  return {{"median", speedup.median}, {"low", speedup.low}, {"high", speedup.high}};
+}
+
+Json describe(const LayerTime& layer) {
+  return {{"name", layer.name},   {"op_type", layer.op_type}, {"arithmetic", word_for(layer.arithmetic)},
+          {"nodes", layer.nodes}, {"ms", layer.time.count()}, {"share", layer.share}};
+}
+
+Json describe(const ModelProfile& model);
+Json describe(const BatchProfile& batch);
 Json describe(const OutputNoise& output);
 Json describe(const Comparison& comparison);
 
@@ -59,6 +77,21 @@ Json describe(const Comparison& comparison) {
           {"top1_agreement", describe(comparison.top1_agreement)},
           {"float_accuracy", describe(comparison.float_accuracy)},
           {"int8_accuracy", describe(comparison.int8_accuracy)}};
+}
+
+Json describe(const ModelProfile& model) {
+  return {{"model_time", describe(model.model_time)},
+          {"end_to_end", describe(model.end_to_end)},
+          {"samples_per_second", model.samples_per_second},
+          {"operators", describe(model.operators)},
+          {"nodes", describe(model.nodes)}};
+}
+
+Json describe(const BatchProfile& batch) {
+  return {{"batch", batch.batch},
+          {"runs", batch.runs},
+          {"models", describe(batch.models)},
+          {"speedup", describe(batch.speedup)}};
 }
 
 /// Only ASCII comes out, so no name can carry a control character to a terminal. Invalid UTF-8 becomes
@@ -96,6 +129,14 @@ std::string to_json(const EvaluateSummary& summary) {
                {"data", describe(summary.data)},
                {"comparison", describe(summary.comparison)},
                {"warnings", summary.warnings}});
+}
+
+std::string to_json(const ProfileSummary& summary) {
+  return dump({{"models", describe(summary.models)},
+               {"device", device_text(summary.device)},
+               {"data", describe(summary.data)},
+               {"batches", describe(summary.batches)},
+               {"trace", describe(summary.trace)}});
 }
 
 }  // namespace bitgauge::report

@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "bitgauge/profile.h"
 #include "bitgauge/summary.h"
 
 namespace bitgauge::report {
@@ -10,9 +11,11 @@ namespace bitgauge::report {
 std::string to_text(const QuantizeSummary& summary);
 std::string to_text(const CalibrateSummary& summary);
 std::string to_text(const EvaluateSummary& summary);
+std::string to_text(const ProfileSummary& summary);
 
 std::string to_json(const QuantizeSummary& summary);
 std::string to_json(const CalibrateSummary& summary);
 std::string to_json(const EvaluateSummary& summary);
+std::string to_json(const ProfileSummary& summary);
 
 }  // namespace bitgauge::report

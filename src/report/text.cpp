@@ -5,40 +5,17 @@
 
 #include "core/fail.h"
 #include "core/names.h"
+#include "report/page.h"
 #include "report/report.h"
 
 namespace bitgauge::report {
 namespace {
-
-/// Lines with a label in the margin. Everything passes through `printable`, since names come from users'
-/// files.
-class Page {
- public:
-  template <class... Arguments>
-  void line(std::string_view label, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
-    text_ += fmt::format("{:<13}{}\n", label,
-                         printable(fmt::format(format, std::forward<Arguments>(arguments)...)));
-  }
-
-  std::string finish(const std::vector<std::string>& warnings) {
-    if (!warnings.empty()) text_ += '\n';
-    for (const std::string& warning : warnings) text_ += fmt::format("warning: {}\n", printable(warning));
-    return text_;
-  }
-
- private:
-  std::string text_;
-};
 
 std::string size_text(std::uintmax_t bytes) {
   const auto size = static_cast<double>(bytes);
   return size >= 1e9   ? fmt::format("{:.2f} GB", size / 1e9)
          : size >= 1e6 ? fmt::format("{:.1f} MB", size / 1e6)
                        : fmt::format("{:.1f} kB", size / 1e3);
-}
-
-std::string time_text(Milliseconds time) {
-  return fmt::format("{:.{}f} ms", time.count(), time.count() < 1 ? 3 : time.count() < 10 ? 2 : 1);
 }
 
 std::string decibel_text(double sqnr) { return sqnr >= 300 ? "exact" : fmt::format("{:.1f} dB", sqnr); }

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "profile/recording.h"
+
+namespace bitgauge::profiling {
+
+/// Fills in `nodes` and `operators`, from each node's median over `runs`.
+void add_layer_times(std::span<const RecordedRun> runs, ModelProfile& model);
+
+}  // namespace bitgauge::profiling

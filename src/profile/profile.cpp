@@ -1,0 +1,204 @@
+#include "bitgauge/profile.h"
+
+#include <algorithm>
+
+#include "bitgauge/engine.h"
+#include "core/fail.h"
+#include "engine/inputs.h"
+#include "engine/session.h"
+#include "profile/feed.h"
+#include "profile/layers.h"
+#include "profile/quantile.h"
+#include "quantize/output_file.h"
+#include "quantize/pass.h"
+
+namespace bitgauge {
+namespace {
+
+using namespace profiling;
+using pipeline::announce;
+using Clock = std::chrono::steady_clock;
+
+/// A model, with a feed for each batch size.
+struct Subject {
+  FileSummary file;
+  std::vector<InputSpec> inputs;
+  std::vector<Feed> feeds;
+};
+
+void check(const ProfileOptions& options) {
+  constexpr auto most = static_cast<std::int64_t>(InferenceEngine::most_times);
+  pipeline::check_counts(options.data, options.threads);
+  if (const std::int64_t runs = options.runs.value_or(1); runs < 1 || runs > most)
+    fail<ValueError>("--runs must be from 1 to {}, but is {}", most, runs);
+  if (options.warmup < 0 || options.warmup > most)
+    fail<ValueError>("--warmup must be from 0 to {}, but is {}", most, options.warmup);
+  for (const std::int64_t batch : options.batches) {
+    if (batch < 1) fail<ValueError>("--batch must be at least 1, but is {}", batch);
+  }
+}
+
+void check_shapes_are_used(const ProfileOptions& options, std::span<const Subject> subjects) {
+  for (const auto& [name, lengths] : options.shapes) {
+    const auto takes_it = [&](const InputSpec& input) {
+      if (!name.empty()) return input.name == name;
+      Dims shape(lengths);
+      if (input.shape && !input.shape->empty() && !shape.empty() && shape[0] == ProfileOptions::batch_axis)
+        shape[0] = (*input.shape)[0];
+      return engine::fits(input, shape);
+    };
+    if (std::ranges::none_of(
+            subjects, [&](const Subject& each) { return std::ranges::any_of(each.inputs, takes_it); })) {
+      fail<ValueError>("--shape {}; the model takes {}",
+                       name.empty() ? "fits no input" : "names the unknown input " + quote(name),
+                       engine::describe_inputs(subjects.front().inputs));
+    }
+  }
+}
+
+void add_feeds(const ProfileOptions& options, std::vector<Subject>& subjects,
+               std::optional<std::int64_t> batch) {
+  // Models that fix the batch size go first, so that the other follows.
+  for (const bool fixed : {true, false}) {
+    for (Subject& subject : subjects) {
+      if (fixed_batch(subject.inputs).has_value() != fixed) continue;
+      try {
+        batch = subject.feeds.emplace_back(options, subject.inputs, batch).batch();
+      } catch (const ValueError& error) {
+        fail<ValueError>("{}: {}", quote(subject.file.path.string()), error.what());
+      }
+    }
+  }
+}
+
+Latency latency_of(const std::vector<Milliseconds>& times) {
+  return {quantile(times, 0.5), quantile(times, 0.9), quantile(times, 0.99)};
+}
+
+/// The models take turns, so that a drift in the machine's speed falls on both.
+BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjects,
+                        std::span<InferenceEngine> engines, std::size_t feed) {
+  constexpr std::int64_t fewest_runs = 10;
+  constexpr std::int64_t most_runs = 1000;
+  const Milliseconds budget(2000 * subjects.size());
+
+  BatchProfile result{.batch = subjects.front().feeds[feed].batch()};
+  const auto run = [&](std::size_t model) -> Milliseconds {
+    const auto start = Clock::now();
+    engines[model].run(engine::views_of(subjects[model].feeds[feed].next()));
+    return Clock::now() - start;
+  };
+  for (std::int64_t done = 0; done < options.warmup; ++done) {
+    announce(options.progress, fmt::format("warming up at batch {}", result.batch));
+    for (std::size_t model = 0; model < subjects.size(); ++model) run(model);
+  }
+
+  for (InferenceEngine& engine : engines) engine.model_times();
+  std::vector<std::vector<Milliseconds>> whole(subjects.size());
+  const std::string stage = fmt::format("timing batch {}", result.batch);
+  for (Milliseconds spent{}; result.runs < options.runs.value_or(spent < budget ? most_runs : fewest_runs);
+       ++result.runs) {
+    announce(options.progress, stage, result.runs, options.runs.value_or(0));
+    for (std::size_t model = 0; model < subjects.size(); ++model)
+      spent += whole[model].emplace_back(run(model));
+  }
+
+  std::vector<std::vector<Milliseconds>> inside;
+  for (std::size_t model = 0; model < subjects.size(); ++model) {
+    const Latency latency = latency_of(inside.emplace_back(engines[model].model_times()));
+    result.models.push_back(
+        {latency, latency_of(whole[model]), std::chrono::seconds(result.batch) / latency.median});
+    subjects[model].feeds[feed].rest();
+  }
+  if (subjects.size() == 2) {
+    std::vector<double> ratios(result.runs);
+    std::ranges::transform(inside[0], inside[1], ratios.begin(), std::divides());
+    result.speedup = {quantile(ratios, 0.5), quantile(ratios, 0.25), quantile(ratios, 0.75)};
+  }
+  return result;
+}
+
+std::vector<BatchProfile> time_batches(const ProfileOptions& options, std::span<Subject> subjects) {
+  std::vector<InferenceEngine> engines;
+  for (const Subject& subject : subjects) {
+    announce(options.progress, "loading");
+    engines.emplace_back(subject.file.path, EngineOptions{options.device, options.threads})
+        .profile_model_time();
+  }
+  std::vector<BatchProfile> batches(subjects.front().feeds.size());
+  for (std::size_t feed = 0; feed < batches.size(); ++feed)
+    batches[feed] = time_batch(options, subjects, engines, feed);
+  return batches;
+}
+
+/// Recording slows a model down, so it gets a session of its own, after the timing.
+std::vector<Track> record_nodes(const ProfileOptions& options, Subject& subject, std::size_t model) {
+  // The second run of a shape is the one in which ONNX Runtime plans its memory.
+  constexpr std::int64_t cold_runs = 2;
+  const std::int64_t runs = cold_runs + std::min<std::int64_t>(options.runs.value_or(5), 5);
+  const ScratchFolder scratch;
+  const std::string name = subject.file.path.string();
+  engine::Session session(
+      name, {.threads = options.threads, .device = options.device, .recording_folder = scratch.path()},
+      quote(name));
+  for (Feed& feed : subject.feeds) {
+    for (std::int64_t done = 0; done < runs; ++done) {
+      announce(options.progress, fmt::format("timing layers at batch {}", feed.batch()), done, runs);
+      session.run(feed.next());
+    }
+    feed.rest();
+  }
+
+  const std::vector<RecordedRun> recorded = read_recording(session.finish_recording());
+  if (std::ssize(recorded) != runs * std::ssize(subject.feeds))
+    fail("{} runs more nodes than ONNX Runtime can record; ask for fewer batch sizes or --runs", quote(name));
+  std::vector<Track> tracks;
+  for (auto first = recorded.begin(); const Feed& feed : subject.feeds) {
+    tracks.push_back({model, name, feed.batch(), {first + cold_runs, first + runs}});
+    first += runs;
+  }
+  return tracks;
+}
+
+}  // namespace
+
+ProfileSummary profile(const ProfileOptions& options) {
+  check(options);
+  announce(options.progress, "reading");
+  ProfileSummary summary{.device = options.device};
+  std::vector<Subject> subjects;
+  std::vector<std::filesystem::path> files;
+  const auto add_model = [&](const std::filesystem::path& path) {
+    const graph::Model model = graph::Model::load(path);
+    subjects.push_back({summary.models.emplace_back(pipeline::describe_file(model)), model.inputs()});
+    files.insert(files.end(), model.files().begin(), model.files().end());
+  };
+  add_model(options.model);
+  if (!options.other.empty()) add_model(options.other);
+
+  check_shapes_are_used(options, subjects);
+  if (options.batches.empty()) add_feeds(options, subjects, options.data.batch);
+  for (const std::int64_t batch : options.batches) add_feeds(options, subjects, batch);
+  if (const data::Dataset* dataset = subjects.front().feeds.front().dataset()) {
+    summary.data = pipeline::describe(*dataset, options.data);
+    std::ranges::move(dataset->files(), std::back_inserter(files));
+  }
+  std::optional<pipeline::OutputFile> trace;
+  if (!options.trace.empty()) trace.emplace(options.trace, files);
+
+  summary.batches = time_batches(options, subjects);
+  std::vector<Track> tracks;
+  for (std::size_t model = 0; model < subjects.size() && (options.layers || trace); ++model) {
+    for (auto batch = summary.batches.begin(); Track& track : record_nodes(options, subjects[model], model)) {
+      if (options.layers) add_layer_times(track.runs, batch++->models[model]);
+      tracks.push_back(std::move(track));
+    }
+  }
+  if (trace) {
+    trace->stage(to_trace(tracks));
+    summary.trace = trace->commit();
+  }
+  return summary;
+}
+
+}  // namespace bitgauge
