@@ -1,24 +1,60 @@
 // bitgauge._onnx: everything that needs libonnx or ONNX Runtime. The package loads it on first use.
-#include <fmt/ranges.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "common/host.h"
-#include "core/fail.h"
-#include "core/names.h"
+#include "onnx/bindings.h"
+#include "onnx/iterable.h"
+#include "quantize/data_source.h"
+#include "quantize/output_file.h"
 #include "quantize/trained.h"
+#include "report/report.h"
 
 namespace bitgauge::python {
 namespace {
 
-template <class Enum>
-Enum choice(std::string_view argument, const std::string& word) {
-  const std::optional<Enum> value = from_word<Enum>(word);
-  if (!value)
-    fail<ValueError>("{} must be one of {}, but is {}", argument, fmt::join(names_of<Enum>, ", "),
-                     quote(word));
-  return *value;
+namespace fs = std::filesystem;
+
+/// Lets Ctrl-C cancel the work between its steps.
+void check_signals(std::string_view /*stage*/, std::int64_t /*done*/, std::int64_t /*total*/) {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+/// Returns the summary as JSON. `next_batch` is None where `data` has a path.
+std::string quantize_model(const fs::path& model, const fs::path& output, const DataOptions& data,
+                           nb::handle next_batch, const std::string& method, double percentile,
+                           const std::string& target, const std::vector<std::string>& exclude,
+                           std::int64_t verify, int threads) {
+  QuantizeOptions options{.model = model,
+                          .output = output,
+                          .data = data,
+                          .method = choice<RangeMethod>("method", method),
+                          .percentile = percentile,
+                          .target = choice<Target>("target", target),
+                          .exclude = exclude,
+                          .verify = verify,
+                          .threads = threads,
+                          .progress = check_signals};
+  pipeline::DataSource source;
+  if (!next_batch.is_none()) {
+    options.data.path.clear();
+    source = [&](std::span<const InputSpec> inputs) { return open_iterable(next_batch, inputs, options); };
+  }
+  const nb::gil_scoped_release released;
+  QuantizeSummary summary = pipeline::quantize_from(source, options);
+  // An iterable's length is not known until it has been read.
+  if (source) summary.data.available = summary.data.samples;
+  return report::to_json(summary);
+}
+
+/// Writes the model whole or not at all, and over neither it nor one of `keep`.
+void copy_model(const fs::path& from, const fs::path& to, std::vector<fs::path> keep) {
+  const graph::Model model = graph::Model::load(from);
+  keep.insert(keep.end(), model.files().begin(), model.files().end());
+  pipeline::OutputFile output(to, keep, model.needs_external_data());
+  output.stage(model);
+  output.commit();
 }
 
 }  // namespace
@@ -31,6 +67,12 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
   translate_errors();
   module.doc() = "The C++ side of ONNX models. Private: use the bitgauge package.";
 
+  bind_engine(module);
+  bind_images(module);
+  module.def("quantize", &quantize_model, "model"_a, "output"_a, "data"_a, "next_batch"_a.none(), "method"_a,
+             "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a);
+  module.def("copy_model", &copy_model, "source"_a, "output"_a, "keep"_a,
+             nb::call_guard<nb::gil_scoped_release>());
   module.def(
       "convert_trained",
       [](const std::filesystem::path& traced, const std::filesystem::path& output,

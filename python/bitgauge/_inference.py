@@ -1,0 +1,83 @@
+"""`init_inference`: chooses the engine for a model."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+from bitgauge._engine import OnnxEngine
+
+_SHORT_NAMES = {
+    "fp16": "float16",
+    "half": "float16",
+    "bf16": "bfloat16",
+    "fp32": "float32",
+    "float": "float32",
+}
+_TYPES = ("float16", "bfloat16", "float32", "float64", "int8")
+
+
+def _type_name(dtype: Any) -> str:
+    """For a PyTorch type, a NumPy type or a word."""
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    name = _SHORT_NAMES.get(name, name)
+    if name not in _TYPES:
+        raise ValueError(f"init_inference: dtype must be one of {', '.join(_TYPES)}, but is {dtype!r}")
+    return name
+
+
+def init_inference(
+    model: Any,
+    dtype: Any = None,
+    replace_with_kernel_inject: bool = False,
+    enable_cuda_graph: bool = False,
+    calibration: Any = None,
+    *,
+    device: Any = None,
+    threads: int = 0,
+    **options: Any,
+) -> Any:
+    """A callable engine with `profile_model_time()` and `model_times()`, for an ONNX path or a module.
+
+    A module is put in evaluation mode, cast to `dtype` and moved to `device`, in place. With
+    `dtype=torch.int8` and `calibration`, an iterable of batches, the model is quantized and runs on ONNX
+    Runtime with `threads` threads; `options` then go to `bitgauge.quantize`, and `save(path)` keeps it.
+    """
+    name = None if dtype is None else _type_name(dtype)
+    if name == "int8" and calibration is None:
+        raise ValueError("init_inference: dtype int8 needs calibration=, an iterable of batches")
+    if name != "int8" and calibration is not None:
+        raise ValueError("init_inference: calibration needs dtype=torch.int8")
+    if name != "int8" and options:
+        raise TypeError(f"init_inference: {min(options)!r} is no argument, or is one only with dtype int8")
+    torch = sys.modules.get("torch")
+    is_module = torch is not None and isinstance(model, torch.nn.Module)
+    if not is_module and not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            f"init_inference: needs an ONNX path or a torch.nn.Module, but got {type(model).__name__}"
+        )
+
+    if is_module and name != "int8":
+        from bitgauge.torch._engine import ModuleEngine
+
+        if threads:
+            raise ValueError(
+                "init_inference: a float module runs on PyTorch's threads; use torch.set_num_threads"
+            )
+        return ModuleEngine(model, name, replace_with_kernel_inject, enable_cuda_graph, device)
+
+    if enable_cuda_graph:
+        warnings.warn("init_inference: enable_cuda_graph has no effect on ONNX Runtime", stacklevel=2)
+    place = "cpu" if device is None else str(device)
+    if is_module:
+        from bitgauge.torch._int8_engine import Int8Engine
+
+        return Int8Engine(model, calibration, place, threads, options)
+    if name == "int8":
+        return OnnxEngine._quantized(Path(model), calibration, place, threads, options)
+    if name not in (None, "float32"):
+        raise ValueError(
+            f"init_inference: an ONNX model cannot be cast to {name}; it runs as it is, or in int8"
+        )
+    return OnnxEngine(Path(model), place, threads)

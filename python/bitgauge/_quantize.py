@@ -1,0 +1,116 @@
+"""The pipeline of `bitgauge quantize`, on files or on any iterable of arrays."""
+
+import itertools
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from bitgauge._arrays import capsule
+from bitgauge._images import ImageFolder, data_options, keyword_errors, without_flags
+
+
+def input_capsule(name: object, value: Any) -> Any:
+    try:
+        return capsule(value)
+    except (TypeError, ValueError, BufferError) as error:
+        what = getattr(value, "dtype", type(value).__name__)
+        raise TypeError(f"input {name!r} needs a dense array of numbers, but got {what}") from error
+
+
+def batches_of(data: Any, batch: int | None = None) -> Iterator[Any]:
+    """One array, or a dict of them, holds all the samples along axis 0. An iterable gives batches."""
+    if batch is not None and batch < 1:
+        raise ValueError(f"batch must be at least 1, but is {batch}")
+    step = batch or 1
+    if isinstance(data, Mapping):
+        lengths = {name: len(array) for name, array in data.items()}
+        if len(set(lengths.values())) != 1:
+            raise ValueError(f"the arrays of the data must hold equally many samples, but hold {lengths}")
+        starts = range(0, min(lengths.values()), step)
+        return ({name: array[at : at + step] for name, array in data.items()} for at in starts)
+    if hasattr(data, "shape") and hasattr(data, "dtype"):
+        return (data[at : at + step] for at in range(0, len(data), step))
+    if batch is not None:
+        raise ValueError("batch is for a path or an array; an iterable gives its own batches")
+    try:
+        return iter(data)
+    except TypeError:
+        raise TypeError(f"the data must be a path or an iterable, but is {type(data).__name__}") from None
+
+
+def _reader(batches: Iterator[Any]) -> Callable[[list[str]], list[Any] | None]:
+    numbers, end = itertools.count(), object()
+
+    def next_batch(names: list[str]) -> list[Any] | None:
+        batch: Any = next(batches, end)
+        number = next(numbers)
+        if batch is end:
+            return None
+        if isinstance(batch, Mapping):
+            if not all(name in batch for name in names):
+                raise ValueError(f"the model takes {names}, but batch {number} of the data has {list(batch)}")
+            arrays = [batch[name] for name in names]
+        else:
+            # What follows the inputs, such as a loader's labels, is left aside.
+            several = isinstance(batch, tuple | list) and len(batch) > 0 and hasattr(batch[0], "shape")
+            arrays = list(batch[: len(names)]) if several else [batch]
+            if len(arrays) < len(names):
+                raise ValueError(
+                    f"the model takes {names}, but batch {number} of the data has {len(arrays)} array(s)"
+                )
+        return [input_capsule(name, array) for name, array in zip(names, arrays, strict=True)]
+
+    return next_batch
+
+
+def quantize(
+    model: str | os.PathLike[str],
+    data: str | os.PathLike[str] | Iterable[Any],
+    output: str | os.PathLike[str],
+    *,
+    method: str = "mse",
+    percentile: float | None = None,
+    target: str = "portable",
+    exclude: str | Iterable[str] = (),
+    verify: int = 32,
+    samples: int | None = None,
+    batch: int | None = None,
+    threads: int = 0,
+) -> dict[str, Any]:
+    """Calibrates an ONNX model, writes it in INT8, and returns the summary that the command prints as JSON.
+
+    `data` is a path, an `ImageFolder`, an array or dict of arrays, or an iterable of batches, which is
+    read once. A batch is an array, a tuple of them in the model's order, or a dict by input name.
+    """
+    from bitgauge import _onnx
+
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            f"quantize: needs the path of an ONNX model, but got {type(model).__name__}; "
+            "for a PyTorch module, use init_inference(model, dtype=torch.int8, calibration=data)"
+        )
+    if percentile is not None and method != "percentile":
+        raise ValueError('percentile needs method="percentile"')
+    next_batch = None
+    if type(data) is ImageFolder:
+        # Opened again for this model, the images take its size, layout and type.
+        given = {name: value for name, value in (("samples", samples), ("batch", batch)) if value is not None}
+        options = data_options(data._path, **data._options | given)
+    elif isinstance(data, str | os.PathLike):
+        options = data_options(data, samples, batch)
+    else:
+        options, next_batch = data_options("", samples), _reader(batches_of(data, batch))
+    excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+    share = 99.99 if percentile is None else percentile
+    with keyword_errors():
+        text = _onnx.quantize(
+            Path(model), Path(output), options, next_batch, method, share, target, excluded, verify, threads
+        )
+    summary: dict[str, Any] = json.loads(text)
+    summary["warnings"] = [without_flags(message) for message in summary["warnings"]]
+    for message in summary["warnings"]:
+        warnings.warn(f"quantize: {message}", stacklevel=2)
+    return summary
