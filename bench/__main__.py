@@ -1,30 +1,21 @@
 """Runs the benchmarks in bench/suites. Each is a module with `run(full: bool) -> Iterator[Row]`."""
 
 import argparse
-import dataclasses
 import importlib
 import json
 import os
 import pkgutil
 import platform
 import sys
+import traceback
 from pathlib import Path
 
 from bench import suites
-from bench.harness import ROOT, Row, Skip
+from bench.harness import ROOT, Skip
+from bench.table import Result, line, markdown
 
 # Without these, both sides spend the time of a large temporary in page faults. glibc reads them at start-up.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
-
-
-def markdown(row: Row) -> str:
-    unit = row.unit if row.unit in ("×", "%") else f" {row.unit}"
-    bounds = (("≥", row.at_least), ("≤", row.at_most))
-    target = ", ".join(f"{sign} {bound:g}{unit}" for sign, bound in bounds if bound is not None)
-    mark = {True: "met", False: "MISSED", None: ""}[row.met]
-    return (
-        f"| {row.case} | {row.ours} | {row.peer} | {row.value:.4g}{unit} | {target} | {mark} | {row.note} |"
-    )
 
 
 def processor() -> str:
@@ -32,6 +23,21 @@ def processor() -> str:
     lines = info.read_text().splitlines() if info.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return f"{next(names, platform.machine())}, {len(os.sched_getaffinity(0))} cores"
+
+
+def run_suite(name: str, full: bool) -> Result:
+    """Progress goes to standard error. A suite that fails does not cost the others their rows."""
+    result = Result()
+    try:
+        for row in importlib.import_module(f"bench.suites.{name}").run(full):
+            print(line(name, row), file=sys.stderr, flush=True)
+            result.rows.append(row)
+    except Skip as reason:
+        result.skipped = str(reason)
+    except Exception as error:
+        traceback.print_exc()
+        result.failed = type(error).__name__
+    return result
 
 
 def main() -> None:
@@ -50,23 +56,12 @@ def main() -> None:
     if not ALLOCATOR.keys() <= os.environ.keys():
         os.execve(sys.executable, sys.orig_argv, ALLOCATOR | dict(os.environ))
 
-    print(processor())
-    results: dict[str, object] = {}
-    for name in arguments.names or known:
-        print(
-            f"\n## {name}\n\n| case | bitgauge | peer | figure | target | | note |\n{'|---' * 7}|", flush=True
-        )
-        rows = []
-        try:
-            for row in importlib.import_module(f"bench.suites.{name}").run(arguments.full):
-                print(markdown(row), flush=True)
-                rows.append(dataclasses.asdict(row) | {"met": row.met})
-            results[name] = {"rows": rows}
-        except Skip as reason:
-            print(f"skipped: {reason}")
-            results[name] = {"rows": rows, "skipped": str(reason)}
-    arguments.json.write_text(json.dumps({"machine": processor(), "benchmarks": results}, indent=1) + "\n")
-    print(f"\nWrote {arguments.json}")
+    results = {name: run_suite(name, arguments.full) for name in arguments.names or known}
+    described = {name: result.as_json() for name, result in results.items()}
+    arguments.json.write_text(json.dumps({"machine": processor(), "benchmarks": described}, indent=1) + "\n")
+    print(f"Wrote {arguments.json}\n", file=sys.stderr)
+    print(markdown(processor(), results))
+    sys.exit(any(result.failed for result in results.values()))
 
 
 main()
