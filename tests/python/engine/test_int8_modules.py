@@ -1,0 +1,103 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+import transformers
+
+import bitgauge
+from bench.runtime import kernels, sqnr
+from support.graphs import run
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:quantize. the INT8 model is slower", "ignore::torch.jit.TracerWarning", "ignore:Exporting aten"
+)
+
+
+@pytest.fixture
+def network():
+    torch.manual_seed(0)
+    nn = torch.nn
+    layers = (
+        nn.Conv2d(3, 16, 3),
+        nn.BatchNorm2d(16),
+        nn.ReLU(),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(16, 8),
+    )
+    return nn.Sequential(*layers)
+
+
+def test_one_call_exports_quantizes_and_runs(network, samples, tmp_path):
+    x = torch.from_numpy(samples)
+    loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, torch.arange(12)))
+    engine = bitgauge.init_inference(network, dtype=torch.int8, calibration=iter(loader))
+    assert engine.summary["data"]["samples"] == 12
+    engine.profile_model_time()
+    result = engine(x)
+    assert len(engine.model_times()) == 1
+    assert 25 < sqnr(network(x).detach().numpy(), result.numpy()) < 100
+    engine.save(tmp_path / "kept.onnx")
+    assert kernels(tmp_path / "kept.onnx")["QLinearConv"] == 1
+    np.testing.assert_allclose(run(onnx.load(tmp_path / "kept.onnx"), samples)[0], result, atol=1e-5)
+    with pytest.raises(ValueError, match=r"needs shape \[N, 3, 16, 16\]"):
+        engine(x[..., :9])
+    with pytest.raises(ValueError, match=r'"pixels" is unknown.*"input"'):
+        engine(pixels=x)
+
+
+def test_axes_are_free_where_the_data_varies_or_on_request(network, samples):
+    x = torch.from_numpy(samples)
+    engine = bitgauge.init_inference(
+        network, "int8", calibration=[x, x[..., :12]], dynamic_axes={"input": [-2]}
+    )
+    assert sqnr(network(x[..., :9, :10]).detach().numpy(), engine(x[..., :9, :10]).numpy()) > 25
+
+
+def test_photographs_calibrate_a_half_precision_module_without_changing_it(network, photos):
+    engine = bitgauge.init_inference(
+        network.half(), torch.int8, calibration=bitgauge.ImageFolder(photos, 2, size=16)
+    )
+    assert engine(torch.zeros(3, 3, 16, 16)).shape == (3, 8)
+    assert network[0].weight.dtype == torch.float16
+
+
+def test_results_keep_their_form_and_unused_inputs_are_accepted():
+    class Nested(torch.nn.Linear):
+        def forward(self, x, ignored):
+            y = super().forward(x)
+            return {"both": [y, y.argmax(1)], "none": None, "name": "nested"}
+
+    torch.manual_seed(0)
+    module, x = Nested(16, 16), torch.randn(32, 16)
+    result = bitgauge.init_inference(module, torch.int8, calibration=[(x, x)], verify=0)(x, ignored=x)
+    assert (result["none"], result["name"]) == (None, "nested")
+    assert sqnr(module(x, x)["both"][0].detach().numpy(), result["both"][0].numpy()) > 25
+    assert torch.equal(result["both"][1], result["both"][0].argmax(1))
+
+
+def test_a_text_model_takes_other_lengths_and_returns_its_own_class():
+    torch.manual_seed(0)
+    config = transformers.BertConfig(
+        vocab_size=50, hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32
+    )
+    module = transformers.BertForMaskedLM(config)
+
+    def batch(rows, length):
+        return {
+            "input_ids": torch.randint(50, (rows, length)),
+            "attention_mask": torch.ones(rows, length).long(),
+        }
+
+    data = [batch(4, 12) | {"labels": torch.zeros(4, 12).long(), "text": ["a"] * 4} for _ in range(4)]
+    engine = bitgauge.init_inference(module, torch.int8, calibration=data, verify=0)
+    inputs = batch(2, 7)
+    expected, actual = module(**inputs), engine(**inputs)
+    assert type(actual) is type(expected)
+    assert sqnr(expected.logits.detach().numpy(), actual.logits.numpy()) > 15
+    assert engine.config is module.config
+
+
+def test_no_batches_are_refused(network):
+    with pytest.raises(ValueError, match="gave no batch"):
+        bitgauge.init_inference(network, torch.int8, calibration=iter([]))
