@@ -46,6 +46,10 @@ def data_options(
     from bitgauge import _onnx
 
     sides, means, deviations = ([] if each is None else np.ravel(each).tolist() for each in (size, mean, std))
+    counts = [("samples", samples), ("batch", batch), ("workers", workers), ("pad", pad)]
+    for name, value in counts + [("size", side) for side in sides]:
+        if value is not None and not isinstance(value, int | np.integer):
+            raise TypeError(f"{name} must be an integer, but is {value!r}")
     return _onnx.DataOptions(Path(path), samples, batch, workers, sides, fit, pad, means, deviations, bgr)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.utils import _pytree as pytree
+from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 from bitgauge._engine import OnnxEngine
 from bitgauge._images import ImageFolder
@@ -119,6 +120,8 @@ class Int8Engine(Wrapper):
         super().__init__(module)
         if isinstance(calibration, str | os.PathLike):
             calibration = ImageFolder(calibration, options.pop("batch", None))
+        elif isinstance(calibration, Dataset) and not isinstance(calibration, IterableDataset):
+            calibration = DataLoader(calibration, options.pop("batch", 1))  # Its items have no batch axis.
         arguments = _Arguments(module)
         batches = map(arguments, batches_of(calibration, options.pop("batch", None)))
         peeked = list(itertools.islice(batches, None if isinstance(calibration, Sequence) else _PEEKED))

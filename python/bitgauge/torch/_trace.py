@@ -98,8 +98,10 @@ def trace(
         warnings.filterwarnings("ignore", "Constant folding")
         # A module may write to its inputs, which are the caller's.
         result = wrapped.call(*map(Tensor.clone, inputs.values()))
+        # TorchScript cannot be traced from inside another module, and needs no tracing.
+        is_script = isinstance(module, torch.jit.ScriptModule) and wrapped.keywords is None
         torch.onnx.export(
-            wrapped,
+            module if is_script else wrapped,
             tuple(map(Tensor.clone, inputs.values())),
             str(path),
             input_names=list(inputs),

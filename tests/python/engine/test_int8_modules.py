@@ -98,6 +98,16 @@ def test_a_text_model_takes_other_lengths_and_returns_its_own_class():
     assert engine.config is module.config
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_is_calibrated_on_a_dataset_of_single_samples(network, samples):
+    x = torch.from_numpy(samples)
+    dataset = torch.utils.data.TensorDataset(x, torch.arange(12))
+    engine = bitgauge.init_inference(
+        torch.jit.script(network.eval()), torch.int8, calibration=dataset, verify=0
+    )
+    assert sqnr(network(x).detach().numpy(), engine(x).numpy()) > 25
+
+
 def test_no_batches_are_refused(network):
     with pytest.raises(ValueError, match="gave no batch"):
         bitgauge.init_inference(network, torch.int8, calibration=iter([]))

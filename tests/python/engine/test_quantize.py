@@ -109,6 +109,8 @@ def test_image_folder_takes_the_size_of_the_model_it_calibrates(model, photos, t
 def test_image_folder_names_what_is_wrong(photos):
     with pytest.raises(ValueError, match=r"^batch must be at least 1"):
         bitgauge.ImageFolder(photos, 0)
+    with pytest.raises(TypeError, match=r"^size must be an integer, but is 22\.5"):
+        bitgauge.ImageFolder(photos, size=22.5)
     (photos / "3.png").write_bytes((photos / "3.png").read_bytes()[:200])
     with pytest.raises(RuntimeError, match=r"3\.png"):
         list(bitgauge.ImageFolder(photos))
