@@ -1,6 +1,8 @@
 """The ranks that an observer works with, and the all-reduce that C++ asks of them."""
 
 import copy
+import os
+import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,8 @@ import torch.distributed as dist
 
 if TYPE_CHECKING:
     from bitgauge.torch._ranks.step import Step
+
+_POLL_SECONDS = 2e-3
 
 
 class Link:
@@ -61,5 +65,14 @@ class AllReduce:
         for group in self.groups:
             numbers = torch.frombuffer(buffer, dtype=torch.float64)
             sent = numbers.to(device_for(group), copy=True)
-            dist.all_reduce(sent, dist.ReduceOp.SUM if is_sum else dist.ReduceOp.MAX, group)
+            reduction = dist.ReduceOp.SUM if is_sum else dist.ReduceOp.MAX
+            _wait(dist.all_reduce(sent, reduction, group, async_op=True))
             numbers.copy_(sent)
+
+
+def _wait(work: Any) -> None:
+    """Polls briefly before it blocks: going to sleep and waking takes longer than a small exchange does."""
+    deadline = time.perf_counter() + _POLL_SECONDS
+    while not work.is_completed() and time.perf_counter() < deadline:
+        os.sched_yield()
+    work.wait()
