@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "engine/session.h"
 
 namespace bitgauge::pipeline {
 
 void check_counts(const DataOptions& data, int threads) {
-  constexpr int most_threads = 1024;
+  using engine::most_threads;
   if (data.samples.value_or(1) < 1)
     fail<ValueError>("--samples must be at least 1, but is {}", data.samples.value_or(1));
   if (threads < 0 || threads > most_threads)
