@@ -114,7 +114,7 @@ void fold_into(Editor& editor, onnx::NodeProto& node, const Dims& shape) {
   bool changed = alpha != 1 || beta != 1 || (!bias.empty() && editor.constant_shape(bias) != Dims{channels});
 
   while (!document.learned_activations.contains(node.output(0))) {
-    const std::string output = node.output(0);
+    const std::string& output = node.output(0);
     const int next = editor.sole_consumer(output);
     const auto step =
         next < 0 ? std::nullopt : affine_of(editor, editor.node(next), output, shape.size(), channels);

@@ -138,7 +138,7 @@ void write_document(const Document& document, const fs::path& path, bool externa
       entry.set_key(key);
       entry.set_value(value);
     }
-    data.seekp(offset).write(bytes.data(), std::ssize(bytes));
+    data.seekp(offset) << bytes;
     offset += (std::ssize(bytes) + external_alignment - 1) / external_alignment * external_alignment;
   });
   if (external_data) finish(data, data_path);

@@ -23,9 +23,7 @@ class Writer {
   std::vector<std::string> run() && {
     shield_float_layers();
     keep_double_roundings();
-    for (const Step& step : plan_.steps) {
-      if (step.weight_axis) write_layer(step, *step.weight_axis);
-    }
+    for (const Step& step : plan_.steps) write_layer(step);
     std::map<std::string, std::string> rounded;
     for (const auto& [name, tensor] : plan_.tensors) rounded[name] = write_tensor(name, tensor);
     for (const Step& step : plan_.steps) {
@@ -108,7 +106,9 @@ class Writer {
     return plan_.target == Target::portable && !depthwise ? unsaturated_limit : 127;
   }
 
-  void write_layer(const Step& step, int axis) {
+  void write_layer(const Step& step) {
+    if (!step.weight_axis) return;
+    const int axis = *step.weight_axis;
     onnx::NodeProto& node = editor_.node(step.node);
     const std::string name = node.input(1);
     const Constant weight = editor_.constant(name);

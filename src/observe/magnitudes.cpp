@@ -69,9 +69,8 @@ double Magnitudes::quantization_error(double scale, int steps) const {
   const double ends = squares_below_[i] + clipping_error(limit);
 
   const double inverse = 1 / scale;
-  const auto nearest = [](double position) {
-    return static_cast<double>(static_cast<int>(position + 0.5));
-  };  // NOLINT(bugprone-incorrect-roundings): never negative
+  // Adding 2^52 leaves no room for a fraction, and needs no call into the maths library.
+  const auto nearest = [](double position) { return position + 0x1p52 - 0x1p52; };
   double rounding = 0;
   for (; i < bins_.size() && bins_[i].low < limit; ++i) {
     const auto& [low, high, count] = bins_[i];

@@ -3,8 +3,6 @@
 #include <zlib.h>
 
 #include <bit>
-#include <cstring>
-#include <set>
 #include <type_traits>
 
 #include "core/fail.h"
@@ -58,7 +56,7 @@ struct Reader {
   template <class T>
     requires std::is_trivially_copyable_v<T>
   void operator()(T& value) {
-    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
   }
   void operator()(std::string& text) { text = take(get<std::uint64_t>()); }
   void operator()(std::filesystem::path& path) { path = get<std::string>(); }
