@@ -29,7 +29,7 @@ class Writer {
     for (const Step& step : plan_.steps) {
       onnx::NodeProto& node = editor_.node(step.node);
       for (const int position : step.inputs) node.set_input(position, rounded.at(node.input(position)));
-      if (step.clamp) write_clamp(*step.clamp, plan_.tensors.at(step.results[0]).parameters);
+      write_clamp(step);
       // It is all ones here, and ONNX Runtime refuses to load a fused AveragePool that has it.
       if (is(node, "AveragePool")) remove_attribute(node, "dilations");
     }
@@ -74,7 +74,10 @@ class Writer {
 
   // Where the integers end at the clamp's bounds, quantizing is the clamp. Elsewhere it stays, with the same
   // rounding before it as after, which changes no value and gives the kernel its quantized output.
-  void write_clamp(const Step::Clamp& clamp, const ActivationParameters& parameters) {
+  void write_clamp(const Step& step) {
+    if (!step.clamp) return;
+    const Step::Clamp& clamp = *step.clamp;
+    const ActivationParameters& parameters = plan_.tensors.at(step.results[0]).parameters;
     onnx::NodeProto& node = editor_.node(clamp.node);
     const std::string input = node.input(0);
     if (parameters.quantize(clamp.min) == parameters.lowest &&
