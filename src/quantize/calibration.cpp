@@ -5,14 +5,14 @@
 
 namespace bitgauge::pipeline {
 
-Statistics gather_statistics(graph::Model& model, const data::Dataset& dataset,
+Statistics gather_statistics(graph::Model& model, Fingerprint model_print, const data::Dataset& dataset,
                              const CalibrateOptions& options, const graph::PlanOptions& also) {
   std::set<std::string> wanted;
   for (const graph::PlanOptions& plan : {also, {.target = Target::portable}, {.target = Target::tensorrt}}) {
     for (std::string& tensor : graph::tensors_to_observe(model, plan)) wanted.insert(std::move(tensor));
   }
   const std::vector tensors(wanted.begin(), wanted.end());
-  Statistics statistics{.model = fingerprint_model(model.files()),
+  Statistics statistics{.model = model_print,
                         .dataset = fingerprint_data(dataset.files()),
                         .data = describe(dataset, options.data),
                         .batch = options.data.batch.value_or(0),

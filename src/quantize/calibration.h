@@ -10,7 +10,7 @@ namespace bitgauge::pipeline {
 
 /// One pass of a prepared model over a shard. It observes the tensors that any target needs, so that
 /// statistics serve them all, and those that `also` needs.
-Statistics gather_statistics(graph::Model& model, const data::Dataset& dataset,
+Statistics gather_statistics(graph::Model& model, Fingerprint model_print, const data::Dataset& dataset,
                              const CalibrateOptions& options, const graph::PlanOptions& also = {});
 
 RangeOptions range_options(const QuantizeOptions& options);

@@ -98,7 +98,7 @@ class Job {
 
   Statistics gather(Shard shard) {
     return gather_statistics(
-        model_, *dataset_,
+        model_, merger_.model(), *dataset_,
         {.data = options_.data, .shard = shard, .threads = options_.threads, .progress = options_.progress},
         plan_options_);
   }

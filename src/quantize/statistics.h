@@ -49,6 +49,7 @@ class StatisticsMerger {
       : model_(model), model_name_(std::move(model_name)) {}
 
   void add(Statistics part);
+  Fingerprint model() const { return model_; }
   const Sketches& sketches() const { return sketches_; }
   /// Describes all that was added, and warns of missing shards.
   DataSummary summary(std::vector<std::string>& warnings) const;
