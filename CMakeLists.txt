@@ -12,10 +12,11 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+include(cmake/cuda.cmake)
 include(cmake/layers.cmake)
 
 # In order: each layer may use only those before it.
-foreach(layer core kernels observe elementwise)
+foreach(layer core device kernels observe elementwise)
   add_subdirectory(src/${layer})
 endforeach()
 if(BITGAUGE_ONNX)

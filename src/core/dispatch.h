@@ -60,8 +60,8 @@ decltype(auto) dispatch_any(DType dtype, const Body& body) {
 /// A tensor on another device is refused, never copied.
 inline void require_cpu(const TensorView& tensor, std::string_view operation) {
   if (tensor.device.kind != Device::Kind::cpu) {
-    fail<TypeError>("{}: the tensor is on cuda:{}, but this build of bitgauge runs on the CPU only",
-                    operation, tensor.device.index);
+    fail<TypeError>("{}: the tensor is on cuda:{}, but this call runs on the CPU only", operation,
+                    tensor.device.index);
   }
 }
 

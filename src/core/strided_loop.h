@@ -25,6 +25,9 @@ class StridedLoop {
   std::int64_t run_length() const { return shape_[0]; }
   /// An operand's step inside a run, in elements.
   std::int64_t run_stride(int operand) const { return strides_[operand][0]; }
+  /// The axes that are left after joining, innermost first, and an operand's strides along them.
+  const Dims& lengths() const { return shape_; }
+  const Dims& strides(int operand) const { return strides_[operand]; }
 
   /// Calls `body(offsets, count)` for each run among positions [begin, end) of the walk. `offsets[k]` is
   /// where the run starts in operand k, in elements.

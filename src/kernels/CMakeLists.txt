@@ -1,1 +1,1 @@
-bitgauge_add_layer(kernels bitgauge_core bitgauge_simd)
+bitgauge_add_layer(kernels bitgauge_device bitgauge_simd)

@@ -9,7 +9,8 @@ traces or transforms the call gets a registered operator instead:
         return _scale(x, by) if is_eager(x) else _scale_op(x, by)
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import torch
@@ -29,6 +30,40 @@ def capsule(tensor: torch.Tensor) -> Any:
     """The tensor's memory for `view_of` in C++. It takes a tensor that requires a gradient as it is."""
     # DLPack cannot express a pending negation, such as that of `z.conj().imag`.
     return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+
+
+#: For the twins: the blocks and threads of every launch, or 0 for a GPU's, and whether they run backwards.
+Twin = tuple[int, int, bool]
+#: For `CallExecutor` in C++: the device, the address of its stream, an allocator, and the twin if it is one.
+Stream = tuple[int, int, Callable[[int, int], Any], Twin | None]
+
+_twin_stream: Stream | None = None
+
+
+def _allocate(size: int, device: int) -> Any:
+    return to_dlpack(torch.empty(size, dtype=torch.uint8, device="cpu" if device < 0 else device))
+
+
+def stream_of(tensor: torch.Tensor) -> Stream | None:
+    """Where work on the tensor is queued, or None for the CPU's kernels.
+
+    Code chooses its CUDA branch by this, and not by `is_cuda`, so that `host_twins` reaches that branch.
+    """
+    if not tensor.is_cuda:
+        return _twin_stream
+    device = tensor.get_device()
+    return device, torch._C._cuda_getCurrentRawStream(device), _allocate, None
+
+
+@contextmanager
+def host_twins(blocks: int = 0, threads: int = 0, backwards: bool = False) -> Iterator[None]:
+    """For tests: tensors on the CPU take the CUDA path, whose kernels run as loops on the host."""
+    global _twin_stream
+    before, _twin_stream = _twin_stream, (-1, 0, _allocate, (blocks, threads, backwards))
+    try:
+        yield
+    finally:
+        _twin_stream = before
 
 
 def is_eager(tensor: object) -> bool:

@@ -1,0 +1,60 @@
+# Sets BITGAUGE_WITH_CUDA, and how .cu files are compiled. Without CUDA they are plain C++: the host twins.
+set(BITGAUGE_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO for wherever nvcc is found")
+set_property(CACHE BITGAUGE_CUDA PROPERTY STRINGS AUTO ON OFF)
+
+set(BITGAUGE_WITH_CUDA OFF)
+if(BITGAUGE_CUDA)
+  # Both halves of the library must use one C++ runtime.
+  if(NOT CMAKE_CUDA_HOST_COMPILER AND NOT DEFINED ENV{CUDAHOSTCXX})
+    set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+  endif()
+  # The last also keeps its PTX, which the driver compiles for newer GPUs.
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "CUDA architectures")
+  endif()
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    enable_language(CUDA)
+  endif()
+
+  if(CMAKE_CUDA_COMPILER AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12)
+    set(BITGAUGE_WITH_CUDA ON)
+  elseif(BITGAUGE_CUDA STREQUAL "AUTO")
+    message(STATUS "Building without CUDA: found no nvcc 12 or later that works with ${CMAKE_CXX_COMPILER}")
+  else()
+    message(FATAL_ERROR "BITGAUGE_CUDA is on, but there is no nvcc 12 or later that works with "
+                        "${CMAKE_CXX_COMPILER}; put one on PATH, or set CUDACXX or CUDAHOSTCXX")
+  endif()
+endif()
+
+if(BITGAUGE_WITH_CUDA)
+  find_package(CUDAToolkit REQUIRED GLOBAL)
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_STANDARD_REQUIRED ON)
+  set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+  # The device layer links the static runtime, so that it also reaches programs with no .cu file.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY None)
+  if(NOT CMAKE_CUDA_COMPILER_LAUNCHER)
+    set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+  endif()
+  # This level is for host code alone, which in a .cu file only launches kernels or is their twin.
+  set(CMAKE_CUDA_FLAGS_RELEASE "-O1 -DNDEBUG")
+  # Results must equal the CPU's, so there is no implicit FMA. Division and subnormals are exact by default.
+  set(BITGAUGE_CUDA_FLAGS --fmad=false --expt-relaxed-constexpr -Xcompiler=-ffp-contract=off
+    -Xptxas=--warn-on-spills)
+  if(CMAKE_COMPILE_WARNING_AS_ERROR)
+    list(APPEND BITGAUGE_CUDA_FLAGS -Xptxas=--warning-as-error)
+  endif()
+endif()
+
+# bitgauge_add_kernels(TARGET): adds every .cu file below this folder.
+function(bitgauge_add_kernels target)
+  file(GLOB_RECURSE kernels CONFIGURE_DEPENDS *.cu)
+  target_sources(${target} PRIVATE ${kernels})
+  if(BITGAUGE_WITH_CUDA)
+    set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "${BITGAUGE_CUDA_FLAGS}")
+  else()
+    set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+  endif()
+endfunction()

@@ -1,0 +1,100 @@
+#include "device/queue.h"
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+
+#include "core/fail.h"
+
+namespace bitgauge {
+
+bool built_with_cuda() { return device::cuda_runtime() != nullptr; }
+
+namespace device {
+namespace {
+
+std::string name_of(Device where) {
+  return where.kind == Device::Kind::cpu ? "the CPU" : fmt::format("cuda:{}", where.index);
+}
+
+}  // namespace
+
+std::optional<Queue> Queue::find(Device where, const Executor& executor, std::string_view operation) {
+  const auto* const twins = dynamic_cast<const TwinExecutor*>(&executor);
+  if (where.kind == Device::Kind::cpu) {
+    return twins ? std::optional(Queue(*twins, twins->twin())) : std::nullopt;
+  }
+  if (!built_with_cuda()) {
+    fail<TypeError>(
+        "{}: the tensor is on {}, but this build of bitgauge has no CUDA; build it with nvcc on PATH, or "
+        "move "
+        "the tensor to the CPU",
+        operation, name_of(where));
+  }
+  const auto* const cuda = dynamic_cast<const CudaExecutor*>(&executor);
+  if (!cuda || twins) {
+    fail<TypeError>(
+        "{}: the tensor is on {}, but the call has no CUDA stream; in C++ pass a CudaExecutor, and in Python "
+        "use bitgauge.torch",
+        operation, name_of(where));
+  }
+  if (cuda->device() != where.index) {
+    fail<TypeError>("{}: the tensor is on {}, but the stream is on cuda:{}", operation, name_of(where),
+                    cuda->device());
+  }
+  return Queue(*cuda, std::nullopt);
+}
+
+Device Queue::device() const { return twin_ ? Device{} : Device{Device::Kind::cuda, executor_.device()}; }
+
+Facts Queue::facts() const { return twin_ ? Facts{132, 90} : cuda_runtime()->facts(executor_.device()); }
+
+Grid Queue::grid(Grid wanted) const {
+  const Grid forced = twin_ ? twin_->grid : Grid{};
+  return {forced.blocks > 0 ? forced.blocks : wanted.blocks,
+          forced.threads > 0 ? forced.threads : wanted.threads};
+}
+
+std::shared_ptr<void> Queue::allocate_bytes(std::size_t bytes) const {
+  bytes = std::max<std::size_t>(bytes, 1);
+  std::shared_ptr<void> memory = executor_.allocator() ? executor_.allocator()(bytes)
+                                 : twin_               ? std::shared_ptr<std::byte[]>(new std::byte[bytes])
+                                                       : cuda_runtime()->allocate(stream(), bytes);
+  if (!memory) fail("CUDA: the allocator did not give the {} bytes that were asked for", bytes);
+  if (reinterpret_cast<std::uintptr_t>(memory.get()) % 16 != 0) {
+    fail("CUDA: the allocator gave memory that is not aligned to 16 bytes");
+  }
+  if (twin_) std::memset(memory.get(), poison, bytes);
+  return memory;
+}
+
+void Queue::clear_bytes(void* memory, std::size_t bytes) const {
+  if (bytes == 0) return;
+  if (!twin_) return cuda_runtime()->clear(stream(), memory, bytes);
+  std::memset(memory, 0, bytes);
+}
+
+void Queue::download_bytes(void* to, const void* from, std::size_t bytes) const {
+  if (bytes == 0) return;
+  if (!twin_) return cuda_runtime()->download(stream(), to, from, bytes);
+  std::memcpy(to, from, bytes);
+}
+
+void require_same(Device found, Device input, std::string_view name) {
+  if (found == input) return;
+  fail<TypeError>("{} is on {}, but the input is on {}; move both to one device", name, name_of(found),
+                  name_of(input));
+}
+
+void check_launch(Grid grid, int most_threads, std::size_t shared_bytes) {
+  // More shared memory has to be asked for, kernel by kernel, and sm_75 has little more to give.
+  constexpr std::size_t most_shared_bytes = 48 << 10;
+  if (grid.blocks < 1 || grid.threads < 1 || grid.threads > most_threads ||
+      shared_bytes > most_shared_bytes) {
+    fail("CUDA: cannot launch {} blocks of {} threads with {} bytes of shared memory", grid.blocks,
+         grid.threads, shared_bytes);
+  }
+}
+
+}  // namespace device
+}  // namespace bitgauge

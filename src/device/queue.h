@@ -1,0 +1,92 @@
+// Where a call's device work goes: to a CUDA stream, or to the host twins of the kernels.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "bitgauge/cuda.h"
+#include "bitgauge/tensor.h"
+#include "device/runtime.h"
+
+namespace bitgauge::device {
+
+/// How the twins run a kernel.
+struct Twin {
+  /// Replaces the grid of every launch. Where it is 0, the launch keeps what it would have on an H100.
+  Grid grid;
+  /// Runs the last block and thread first, so that a result that depends on their order shows.
+  bool backwards = false;
+};
+
+/// Sends tensors on the CPU down the CUDA path, whose kernels then run as loops on the calling thread. Every
+/// build has it, so that the CUDA path is tested without a GPU.
+class TwinExecutor final : public CudaExecutor {
+ public:
+  explicit TwinExecutor(Twin twin = {}, Allocator allocator = {})
+      : CudaExecutor(0, nullptr, std::move(allocator)), twin_(twin) {}
+
+  const Twin& twin() const { return twin_; }
+
+ private:
+  Twin twin_;
+};
+
+/// Device memory. It may be dropped as soon as the work that uses it is queued.
+template <class T>
+using Buffer = std::shared_ptr<T>;
+
+class Queue {
+ public:
+  /// The queue for work on a tensor that is at `where`, or none if that work is for the CPU's kernels. Throws
+  /// TypeError if the build has no CUDA, or `executor` is not a stream of that device.
+  static std::optional<Queue> find(Device where, const Executor& executor, std::string_view operation);
+
+  /// Where its tensors are: for the twins, on the CPU.
+  Device device() const;
+  Stream stream() const { return {executor_.device(), executor_.stream()}; }
+  /// Null on a GPU.
+  const Twin* twin() const { return twin_ ? &*twin_ : nullptr; }
+  Facts facts() const;
+  /// `wanted`, unless the twins force another.
+  Grid grid(Grid wanted) const;
+
+  /// Uninitialised, and aligned to 16 bytes.
+  template <class T>
+  Buffer<T> allocate(std::int64_t count) const {
+    return std::static_pointer_cast<T>(allocate_bytes(count * sizeof(T)));
+  }
+  template <class T>
+  void clear(T* memory, std::int64_t count) const {
+    clear_bytes(memory, count * sizeof(T));
+  }
+  /// Waits for the stream, so it has no place in a training step.
+  template <class T>
+  void download(std::span<T> to, const T* from) const {
+    download_bytes(to.data(), from, to.size_bytes());
+  }
+
+ private:
+  Queue(CudaExecutor executor, std::optional<Twin> twin) : executor_(std::move(executor)), twin_(twin) {}
+
+  std::shared_ptr<void> allocate_bytes(std::size_t bytes) const;
+  void clear_bytes(void* memory, std::size_t bytes) const;
+  void download_bytes(void* to, const void* from, std::size_t bytes) const;
+
+  CudaExecutor executor_;
+  std::optional<Twin> twin_;
+};
+
+/// Throws TypeError unless the tensor called `name`, which is at `found`, is on the same device as the input.
+void require_same(Device found, Device input, std::string_view name);
+
+/// Throws Error for a launch that a GPU would refuse.
+void check_launch(Grid grid, int most_threads, std::size_t shared_bytes);
+
+/// What the twins put in memory that a kernel must write before it reads.
+inline constexpr int poison = 0xA5;
+
+}  // namespace bitgauge::device

@@ -1,0 +1,122 @@
+#include <cuda_runtime_api.h>
+
+#include "core/fail.h"
+#include "device/driver.h"
+#include "device/runtime.h"
+
+namespace bitgauge::device {
+namespace {
+
+void check(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Or the caller's next check would take our error for its own.
+  fail("CUDA: {} failed: {} ({})", doing, cudaGetErrorString(status), cudaGetErrorName(status));
+}
+
+cudaStream_t handle_of(Stream stream) { return static_cast<cudaStream_t>(stream.handle); }
+
+/// Owns `resource`. A release cannot throw; it fails only once the device is lost or the process is ending.
+template <class Release>
+std::shared_ptr<void> owner(void* resource, int device, Release release) {
+  return {resource, [device, release](void* owned) {
+            try {
+              const DeviceScope scope(device);
+              release(owned);
+            } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+            }
+          }};
+}
+
+class CudaRuntime final : public Runtime {
+ public:
+  Facts facts(int device) const override {
+    const DeviceScope scope(device);
+    const auto attribute = [device](cudaDeviceAttr which) {
+      int value = 0;
+      check(cudaDeviceGetAttribute(&value, which, device), "asking about the device");
+      return value;
+    };
+    return {attribute(cudaDevAttrMultiProcessorCount),
+            10 * attribute(cudaDevAttrComputeCapabilityMajor) + attribute(cudaDevAttrComputeCapabilityMinor)};
+  }
+
+  std::shared_ptr<void> allocate(Stream stream, std::size_t bytes) const override {
+    const DeviceScope scope(stream.device);
+    void* memory = nullptr;
+    check(cudaMallocAsync(&memory, bytes, handle_of(stream)), "allocating memory");
+    return owner(memory, stream.device,
+                 [stream](void* owned) { check(cudaFreeAsync(owned, handle_of(stream)), "freeing memory"); });
+  }
+
+  void clear(Stream stream, void* memory, std::size_t bytes) const override {
+    const DeviceScope scope(stream.device);
+    check(cudaMemsetAsync(memory, 0, bytes, handle_of(stream)), "clearing memory");
+  }
+
+  void download(Stream stream, void* to, const void* from, std::size_t bytes) const override {
+    const DeviceScope scope(stream.device);
+    cudaStreamCaptureStatus capture{};
+    check(cudaStreamIsCapturing(handle_of(stream), &capture), "asking about the stream");
+    if (capture != cudaStreamCaptureStatusNone) {
+      fail("CUDA: this call reads a result on the host, so it cannot be captured in a graph");
+    }
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, handle_of(stream)), "copying to the host");
+    check(cudaStreamSynchronize(handle_of(stream)), "waiting for the stream");
+  }
+
+  void launch(Stream stream, const void* kernel, Grid grid, std::size_t shared_bytes,
+              void** arguments) const override {
+    const DeviceScope scope(stream.device);
+    check(cudaLaunchKernel(kernel, dim3(grid.blocks), dim3(grid.threads), arguments, shared_bytes,
+                           handle_of(stream)),
+          "launching a kernel");
+  }
+
+  std::shared_ptr<void> load(int device, const void* image, const char* name) const override {
+    const DeviceScope scope(device);
+    CUmodule module = nullptr;
+    driver().check(driver().load_module(&module, image), "loading a kernel");
+    const auto loaded = owner(module, device, [](void* owned) {
+      driver().check(driver().unload_module(static_cast<CUmodule>(owned)), "unloading a kernel");
+    });
+    CUfunction function = nullptr;
+    driver().check(driver().find_function(&function, module, name), "finding a kernel");
+    return {loaded, function};
+  }
+
+  void launch_loaded(Stream stream, void* kernel, Grid grid, void** arguments) const override {
+    const DeviceScope scope(stream.device);
+    driver().check(driver().launch(static_cast<CUfunction>(kernel), grid.blocks, 1, 1, grid.threads, 1, 1, 0,
+                                   handle_of(stream), arguments, nullptr),
+                   "launching a kernel");
+  }
+
+  std::shared_ptr<void> record(Stream stream) const override {
+    const DeviceScope scope(stream.device);
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreate(&event), "creating an event");
+    auto owned = owner(event, stream.device, [](void* made) {
+      check(cudaEventDestroy(static_cast<cudaEvent_t>(made)), "destroying an event");
+    });
+    check(cudaEventRecord(event, handle_of(stream)), "recording an event");
+    return owned;
+  }
+
+  Milliseconds between(int device, void* first, void* last) const override {
+    const DeviceScope scope(device);
+    check(cudaEventSynchronize(static_cast<cudaEvent_t>(last)), "waiting for an event");
+    float elapsed = 0;
+    check(cudaEventElapsedTime(&elapsed, static_cast<cudaEvent_t>(first), static_cast<cudaEvent_t>(last)),
+          "timing two events");
+    return Milliseconds(elapsed);
+  }
+};
+
+}  // namespace
+
+const Runtime* cuda_runtime() {
+  static const CudaRuntime runtime;
+  return &runtime;
+}
+
+}  // namespace bitgauge::device

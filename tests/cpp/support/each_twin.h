@@ -1,0 +1,29 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "device/queue.h"
+
+namespace bitgauge::test {
+
+/// The grid of a GPU, one thread, more threads than a small test has elements, and sizes that divide nothing.
+inline constexpr std::array twins{device::Twin{}, device::Twin{{1, 1}}, device::Twin{{40, 256}, true},
+                                  device::Twin{{3, 7}}, device::Twin{{5, 33}, true}};
+
+/// Calls `body(executor)` for each of those. The executor takes tensors on the CPU down the CUDA path.
+template <class Body>
+void for_each_twin(const Body& body) {
+  for (const device::Twin& twin : twins) {
+    SCOPED_TRACE(testing::Message() << "twin of " << twin.grid.blocks << " x " << twin.grid.threads);
+    body(device::TwinExecutor(twin));
+  }
+}
+
+/// For a test that calls the device code itself.
+inline device::Queue queue_of(const device::TwinExecutor& executor) {
+  return device::Queue::find({}, executor, "test").value();  // NOLINT(bugprone-unchecked-optional-access)
+}
+
+}  // namespace bitgauge::test
