@@ -34,6 +34,8 @@ struct QuantizeOptions {
   std::int64_t verify = 32;
   /// 0 is one for each core.
   int threads = 0;
+  /// Where to write a page that shows each layer's error, range and time; may be empty.
+  std::filesystem::path report;
   Progress progress;
 };
 

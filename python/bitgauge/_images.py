@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 _FLAG = re.compile(
     r"(?<![^ ])--(?=(samples|batch|workers|size|fit|pad|mean|std|bgr"
-    r"|method|percentile|exclude|verify|threads)\b)"
+    r"|method|percentile|exclude|verify|report|threads)\b)"
 )
 
 

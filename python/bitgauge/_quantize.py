@@ -79,11 +79,13 @@ def quantize(
     samples: int | None = None,
     batch: int | None = None,
     threads: int = 0,
+    report: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Calibrates an ONNX model, writes it in INT8, and returns the summary that the command prints as JSON.
 
     `data` is a path, an `ImageFolder`, an array or dict of arrays, or an iterable of batches, which is
     read once. A batch is an array, a tuple of them in the model's order, or a dict by input name.
+    `report` names an HTML page to write, with each layer's error, range and time.
     """
     from bitgauge import _onnx
 
@@ -107,7 +109,17 @@ def quantize(
     share = 99.99 if percentile is None else percentile
     with keyword_errors():
         text = _onnx.quantize(
-            Path(model), Path(output), options, next_batch, method, share, target, excluded, verify, threads
+            Path(model),
+            Path(output),
+            options,
+            next_batch,
+            method,
+            share,
+            target,
+            excluded,
+            verify,
+            threads,
+            report,
         )
     summary: dict[str, Any] = json.loads(text)
     summary["warnings"] = [without_flags(message) for message in summary["warnings"]]

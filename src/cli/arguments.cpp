@@ -107,6 +107,8 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
       .add_option("--stats", options.statistics,
                   "Files from `bitgauge calibrate` to merge; --data then only verifies")
       ->option_text("FILE...");
+  command.add_option("--report", options.report, "Write a page with each layer's error, range and time")
+      ->type_name("FILE.html");
   add_common(command, options.data, options.threads, json);
   command.get_option("--data")->required(false);
   for (const char* flag :

@@ -10,6 +10,7 @@
 #include "quantize/calibration.h"
 #include "quantize/compare.h"
 #include "quantize/data_source.h"
+#include "quantize/inspect/report_file.h"
 #include "quantize/output_file.h"
 #include "quantize/ranks.h"
 #include "quantize/statistics_format.h"
@@ -83,11 +84,12 @@ class Job {
     }
   }
 
-  OutputFile reserve_output() const {
+  OutputFile reserve_output() {
     std::vector<std::filesystem::path> inputs =
         dataset_ ? dataset_->files() : std::vector<std::filesystem::path>();
     inputs.insert(inputs.end(), model_.files().begin(), model_.files().end());
     inputs.insert(inputs.end(), options_.statistics.begin(), options_.statistics.end());
+    report_.reserve(options_, inputs);
     return {options_.output, inputs, model_.needs_external_data()};
   }
 
@@ -131,8 +133,10 @@ class Job {
         summary_.warnings.emplace_back("verification was skipped, because there is no --data");
       const engine::Session loads(staged, {.threads = 1}, name);
     }
+    report_.stage(summary_, staged, dataset_.get());
     announce(options_.progress, "writing");
     summary_.int8_model = output.commit();
+    report_.commit();
     return std::move(summary_);
   }
 
@@ -150,6 +154,7 @@ class Job {
       summary_.warnings.emplace_back("no node could be quantized, so the model that was written is float");
     summary_.integer_nodes = plan.integer_nodes;
     summary_.float_nodes = plan.float_nodes;
+    report_.note_plan(model_, plan, merger_.sketches());
     std::ranges::move(graph::write_qdq(model_, plan), std::back_inserter(summary_.warnings));
     return std::move(model_);
   }
@@ -160,6 +165,7 @@ class Job {
   QuantizeSummary summary_;
   std::unique_ptr<data::Dataset> dataset_;
   graph::PlanOptions plan_options_;
+  ReportFile report_;
   std::chrono::steady_clock::time_point start_;
 };
 

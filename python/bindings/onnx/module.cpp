@@ -1,5 +1,6 @@
 // bitgauge._onnx: everything that needs libonnx or ONNX Runtime. The package loads it on first use.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -25,7 +26,7 @@ void check_signals(std::string_view /*stage*/, std::int64_t /*done*/, std::int64
 std::string quantize_model(const fs::path& model, const fs::path& output, const DataOptions& data,
                            nb::handle next_batch, const std::string& method, double percentile,
                            const std::string& target, const std::vector<std::string>& exclude,
-                           std::int64_t verify, int threads) {
+                           std::int64_t verify, int threads, const std::optional<fs::path>& page) {
   QuantizeOptions options{.model = model,
                           .output = output,
                           .data = data,
@@ -35,6 +36,7 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
                           .exclude = exclude,
                           .verify = verify,
                           .threads = threads,
+                          .report = page.value_or(fs::path()),
                           .progress = check_signals};
   pipeline::DataSource source;
   if (!next_batch.is_none()) {
@@ -70,7 +72,7 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_engine(module);
   bind_images(module);
   module.def("quantize", &quantize_model, "model"_a, "output"_a, "data"_a, "next_batch"_a.none(), "method"_a,
-             "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a);
+             "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a, "report"_a.none());
   module.def("copy_model", &copy_model, "source"_a, "output"_a, "keep"_a,
              nb::call_guard<nb::gil_scoped_release>());
   module.def(

@@ -1,0 +1,16 @@
+// A tensor's sketch as a picture, beside the range that was chosen from it.
+#pragma once
+
+#include <string>
+
+#include "graph/parameters.h"
+#include "observe/sketch.h"
+#include "report/findings.h"
+
+namespace bitgauge::pipeline {
+
+/// `sketch` may be null.
+report::TensorFinding describe_tensor(const std::string& name, const graph::ActivationParameters& parameters,
+                                      const observe::Sketch* sketch);
+
+}  // namespace bitgauge::pipeline

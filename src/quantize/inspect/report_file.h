@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "bitgauge/quantize.h"
+#include "data/dataset.h"
+#include "graph/plan.h"
+#include "quantize/statistics.h"
+
+namespace bitgauge::pipeline {
+
+/// The page that `QuantizeOptions::report` asks for. Without one, every step does nothing.
+class ReportFile {
+ public:
+  ReportFile();
+  ReportFile(ReportFile&& other) noexcept;
+  ~ReportFile();
+
+  /// Fails at once if the page cannot be written, or would replace the INT8 model or one of `inputs`.
+  /// `options` must outlive this object.
+  void reserve(const QuantizeOptions& options, std::span<const std::filesystem::path> inputs);
+  /// `model` is the float model that `plan` was made for. None of the three is needed afterwards.
+  void note_plan(const graph::Model& model, const graph::Plan& plan, const Sketches& sketches);
+  /// Measures the layers, if there is a `dataset`, and writes the page beside its place.
+  void stage(QuantizeSummary summary, const std::filesystem::path& int8_model, const data::Dataset* dataset);
+  void commit();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace bitgauge::pipeline

@@ -1,0 +1,94 @@
+#include "report/html.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "core/fail.h"
+#include "report/html/embedded.h"
+#include "report/report.h"
+
+namespace bitgauge::report {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json describe(const Distribution& distribution) {
+  Json bins = Json::array();
+  // A bin that holds part of one outlier must still show.
+  for (const double count : distribution.bins)
+    bins.push_back(count > 0 ? std::max(1LL, std::llround(count)) : 0);
+  return {{"values", distribution.values}, {"zeros", distribution.zeros},     {"min", distribution.min},
+          {"max", distribution.max},       {"clipped", distribution.clipped}, {"from", distribution.from},
+          {"to", distribution.to},         {"bins", std::move(bins)}};
+}
+
+Json describe(const TensorFinding& tensor) {
+  return {{"name", printable(tensor.name)},
+          {"low", tensor.range.min},
+          {"high", tensor.range.max},
+          {"scale", tensor.scale},
+          {"seen", tensor.distribution ? describe(*tensor.distribution) : Json()}};
+}
+
+Json describe(const LayerFinding& layer) {
+  return {{"name", printable(layer.name)},
+          {"op_type", printable(layer.op_type)},
+          {"output", printable(layer.output)},
+          {"parents", layer.parents},
+          {"sqnr_db", layer.sqnr ? Json(*layer.sqnr) : Json()}};
+}
+
+Json describe(const TimeFinding& time) {
+  return {{"name", printable(time.name)},
+          {"op_type", printable(time.op_type)},
+          {"kernels", printable(time.kernels)},
+          {"float_ms", time.before.count()},
+          {"int8_ms", time.after.count()}};
+}
+
+Json describe(const FloatNode& node) {
+  return {{"name", printable(node.name)},
+          {"op_type", printable(node.op_type)},
+          {"reason", printable(node.reason)}};
+}
+
+template <class T>
+Json describe(const std::vector<T>& values) {
+  Json list = Json::array();
+  for (const T& value : values) list.push_back(describe(value));
+  return list;
+}
+
+/// Without a "<", no name can end the element that holds the JSON, or open a comment in it.
+std::string embeddable(const Json& json) {
+  std::string text;
+  for (const char letter : json.dump(-1, ' ', true, Json::error_handler_t::replace)) {
+    if (letter == '<') {
+      text += "\\u003c";
+    } else {
+      text += letter;
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string to_html(const QuantizeSummary& summary, const Findings& findings) {
+  const Json data{{"model", printable(summary.float_model.path.filename().string())},
+                  {"text", to_text(summary)},
+                  {"summary", Json::parse(to_json(summary))},
+                  {"samples", findings.samples},
+                  {"batch", findings.batch},
+                  {"errors_missing", printable(findings.errors_missing)},
+                  {"times_missing", printable(findings.times_missing)},
+                  {"layers", describe(findings.layers)},
+                  {"tensors", describe(findings.tensors)},
+                  {"times", describe(findings.times)},
+                  {"float_nodes", describe(summary.float_nodes)}};
+  constexpr std::string_view mark = "{{data}}";
+  std::string page(embedded_page());
+  return page.replace(page.find(mark), mark.size(), embeddable(data));
+}
+
+}  // namespace bitgauge::report
