@@ -60,11 +60,15 @@ def choose_model() -> Path:
 
 def main() -> int:
     photos, model = write_crops(FOLDER / "photos"), choose_model()
-    output = FOLDER / f"{model.stem}.int8.onnx"
+    output, report = FOLDER / f"{model.stem}.int8.onnx", FOLDER / "report.html"
     model_path, photos_path, output_path = (os.path.relpath(path) for path in (model, photos, output))
     command = ["bitgauge", "quantize", model_path, "--data", photos_path, "-o", output_path]
+    command += ["--report", os.path.relpath(report)]
     print(f"\n$ {shlex.join(command)}", flush=True)
-    return subprocess.call(command)
+    status = subprocess.call(command)
+    if status == 0:
+        print(f"\nEach layer's error, range and time: {report.as_uri()}")
+    return status
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
+find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(onnxruntime REQUIRED GLOBAL)
 
 # ONNX Runtime is loaded on demand, not linked, so that a package can use the library that its users already have.
 bitgauge_add_layer(engine bitgauge_data bitgauge_graph bitgauge_observe ${CMAKE_DL_LIBS})
+target_link_libraries(bitgauge_engine PRIVATE nlohmann_json::nlohmann_json)
 get_target_property(headers onnxruntime::onnxruntime INTERFACE_INCLUDE_DIRECTORIES)
 get_target_property(library onnxruntime::onnxruntime LOCATION)
 target_include_directories(bitgauge_engine SYSTEM PRIVATE ${headers} ${headers}/core/session)

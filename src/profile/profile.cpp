@@ -16,6 +16,8 @@ namespace bitgauge {
 namespace {
 
 using namespace profiling;
+using engine::RecordedRun;
+using engine::Track;
 using pipeline::announce;
 using Clock = std::chrono::steady_clock;
 
@@ -149,7 +151,7 @@ std::vector<Track> record_nodes(const ProfileOptions& options, Subject& subject,
     feed.rest();
   }
 
-  const std::vector<RecordedRun> recorded = read_recording(session.finish_recording());
+  const std::vector<RecordedRun> recorded = engine::read_recording(session.finish_recording());
   if (std::ssize(recorded) != runs * std::ssize(subject.feeds))
     fail("{} runs more nodes than ONNX Runtime can record; ask for fewer batch sizes or --runs", quote(name));
   std::vector<Track> tracks;
@@ -195,7 +197,7 @@ ProfileSummary profile(const ProfileOptions& options) {
     }
   }
   if (trace) {
-    trace->stage(to_trace(tracks));
+    trace->stage(engine::to_trace(tracks));
     summary.trace = trace->commit();
   }
   return summary;

@@ -39,20 +39,19 @@ struct LayerFinding {
   std::string op_type;
   /// The tensor in which its error is measured.
   std::string output;
-  /// The layers that feed it, directly or through float nodes.
-  std::vector<std::size_t> parents;
-  /// In decibels. It includes the error of all that comes before.
-  std::optional<double> sqnr;
+  /// Signal-to-noise in decibels: with the error of all that comes before, and from exact inputs.
+  std::optional<double> so_far;
+  std::optional<double> alone;
 };
 
-/// A part of the network that ONNX Runtime runs as a whole in both models.
+/// A layer or float node. A time is absent where ONNX Runtime fused it into another or had nothing to run.
 struct TimeFinding {
   std::string name;
   std::string op_type;
   /// The kernels that ran it in the INT8 model.
   std::string kernels;
-  Milliseconds before{};
-  Milliseconds after{};
+  std::optional<Milliseconds> before;
+  std::optional<Milliseconds> after;
 };
 
 /// Each list is in the order of the network.

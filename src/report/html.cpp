@@ -12,6 +12,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+Json describe(std::optional<double> value) { return value ? Json(*value) : Json(); }
+
+Json describe(std::optional<Milliseconds> time) { return time ? Json(time->count()) : Json(); }
+
 Json describe(const Distribution& distribution) {
   Json bins = Json::array();
   // A bin that holds part of one outlier must still show.
@@ -34,16 +38,16 @@ Json describe(const LayerFinding& layer) {
   return {{"name", printable(layer.name)},
           {"op_type", printable(layer.op_type)},
           {"output", printable(layer.output)},
-          {"parents", layer.parents},
-          {"sqnr_db", layer.sqnr ? Json(*layer.sqnr) : Json()}};
+          {"so_far_db", describe(layer.so_far)},
+          {"alone_db", describe(layer.alone)}};
 }
 
 Json describe(const TimeFinding& time) {
   return {{"name", printable(time.name)},
           {"op_type", printable(time.op_type)},
           {"kernels", printable(time.kernels)},
-          {"float_ms", time.before.count()},
-          {"int8_ms", time.after.count()}};
+          {"float_ms", describe(time.before)},
+          {"int8_ms", describe(time.after)}};
 }
 
 Json describe(const FloatNode& node) {

@@ -1,4 +1,4 @@
-#include "profile/recording.h"
+#include "engine/recording.h"
 
 #include <gtest/gtest.h>
 
@@ -12,6 +12,8 @@
 
 namespace bitgauge::profiling {
 namespace {
+
+using namespace engine;
 
 std::string node(std::string_view name, std::string_view op_type, std::string_view type, int start,
                  int duration) {

@@ -39,3 +39,5 @@ exit(tools.demo.main())
     assert "could not be downloaded" in output
     assert "4 Conv" in output
     assert (tmp_path / "small.int8.onnx").exists()
+    assert (tmp_path / "report.html").as_uri() in output
+    assert '"model":"small.onnx"' in (tmp_path / "report.html").read_text()

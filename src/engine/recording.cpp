@@ -1,4 +1,4 @@
-#include "profile/recording.h"
+#include "engine/recording.h"
 
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -9,7 +9,7 @@
 #include "data/file.h"
 #include "data/size_limits.h"
 
-namespace bitgauge::profiling {
+namespace bitgauge::engine {
 namespace {
 
 using Json = nlohmann::json;
@@ -119,4 +119,4 @@ std::string to_trace(std::span<const Track> tracks) {
   return R"({"displayTimeUnit": "ms", "traceEvents": [)" + events + "\n]}\n";
 }
 
-}  // namespace bitgauge::profiling
+}  // namespace bitgauge::engine

@@ -8,7 +8,7 @@
 
 #include "bitgauge/profile.h"
 
-namespace bitgauge::profiling {
+namespace bitgauge::engine {
 
 struct NodeEvent {
   std::string name;
@@ -39,4 +39,4 @@ struct Track {
 /// In the Trace Event format, with a process for each model and a thread for each batch size.
 std::string to_trace(std::span<const Track> tracks);
 
-}  // namespace bitgauge::profiling
+}  // namespace bitgauge::engine

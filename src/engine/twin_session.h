@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "engine/session.h"
+
+namespace bitgauge::engine {
+
+/// Runs a model from `graph::write_twin`. Its INT8 side rounds as it should, and computes in float.
+class TwinSession {
+ public:
+  /// Sees both forms of a tensor, unless their shapes differ. Returns whether the INT8 side is to go on from
+  /// the exact values.
+  using Meeting = std::function<bool(std::size_t index, const Dims& shape, std::span<const float> exact,
+                                     std::span<const float> rounded)>;
+
+  TwinSession(const std::filesystem::path& twin, int threads);
+  ~TwinSession();
+
+  /// One call at a time.
+  void run(std::span<const Tensor> inputs, const Meeting& meeting);
+
+ private:
+  struct Operator;
+  std::unique_ptr<Operator> operator_;  // It must outlive the session.
+  Session session_;
+};
+
+}  // namespace bitgauge::engine

@@ -1,0 +1,88 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/fail.h"
+#include "engine/recording.h"
+#include "engine/session.h"
+#include "quantize/inspect/layers.h"
+#include "quantize/pass.h"
+
+namespace bitgauge::pipeline {
+namespace {
+
+/// The second run is the one in which ONNX Runtime plans its memory.
+constexpr std::size_t cold_runs = 2;
+constexpr std::size_t timed_runs = 5;
+
+/// The number of a part. Kernels whose names tell of none come last, together by their operator type.
+using Key = std::pair<std::size_t, std::string>;
+
+struct Spent {
+  std::array<Milliseconds, timed_runs> in_run{};
+  std::set<std::string> kernels;
+
+  Milliseconds median() const {
+    auto sorted = in_run;
+    std::ranges::sort(sorted);
+    return sorted[timed_runs / 2];
+  }
+};
+
+std::map<Key, Spent> record(const Inspection& inspection, const std::filesystem::path& model,
+                            const std::string& name, const data::Batch& batch) {
+  const std::filesystem::path tagged = model.parent_path() / "tagged.onnx";
+  graph::write_tagged(model, inspection.parts, tagged);
+  engine::Session session(
+      tagged, {.threads = inspection.options.threads, .recording_folder = model.parent_path()}, name);
+  for (std::size_t done = 0; done < cold_runs + timed_runs; ++done) {
+    announce(inspection.options.progress, "timing layers");
+    session.run(batch.inputs);
+  }
+  const std::vector<engine::RecordedRun> runs = engine::read_recording(session.finish_recording());
+  if (runs.size() != cold_runs + timed_runs) fail("{} runs more nodes than ONNX Runtime can record", name);
+
+  const std::size_t none = inspection.parts.list.size();
+  std::map<Key, Spent> result;
+  for (std::size_t run = 0; run < timed_runs; ++run) {
+    for (const engine::NodeEvent& node : runs[cold_runs + run].nodes) {
+      const std::size_t part = std::min(graph::tag_in(node.name).value_or(none), none);
+      Spent& spent = result[{part, part == none ? node.op_type : ""}];
+      spent.in_run[run] += node.own_time;
+      spent.kernels.insert(node.op_type);
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+void measure_times(const Inspection& inspection, report::Findings& findings) {
+  // The batch on which the summary's times were taken.
+  const std::optional<data::Batch> batch =
+      inspection.dataset
+          .stream(std::min(inspection.options.verify, inspection.dataset.summary().available), {})
+          ->next();
+  if (!batch) return;
+
+  std::map<Key, report::TimeFinding> rows;
+  for (const auto& [key, spent] : record(inspection, inspection.float_model, "the float model", *batch))
+    rows[key].before = spent.median();
+  for (const auto& [key, spent] : record(inspection, inspection.int8_model, "the INT8 model", *batch)) {
+    rows[key].after = spent.median();
+    rows[key].kernels = fmt::format("{}", fmt::join(spent.kernels, ", "));
+  }
+
+  const std::vector<graph::Part>& parts = inspection.parts.list;
+  for (auto& [key, row] : rows) {
+    const auto& [part, op_type] = key;
+    row.name = part < parts.size() ? parts[part].name : "(made by ONNX Runtime)";
+    row.op_type = part < parts.size() ? parts[part].op_type : op_type;
+    findings.times.push_back(std::move(row));
+  }
+  findings.batch = batch->rows;
+}
+
+}  // namespace bitgauge::pipeline

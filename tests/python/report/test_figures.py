@@ -1,0 +1,146 @@
+"""The report's figures, against ONNX Runtime and NumPy."""
+
+import numpy as np
+import onnx
+import pytest
+
+from bench.process import measure
+from bench.runtime import sqnr
+from support.graphs import Graph, input_range, operands, residual_network, run
+
+
+def exposed(model, name, feeds):
+    """One tensor of a model, from ONNX Runtime's plain operators."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    del copy.graph.output[:]
+    copy.graph.output.add(name=name)
+    return run(copy, feeds, fused=False)[0]
+
+
+def products(g, count, shape=("n", 32)):
+    """Tanh keeps the layers apart, so that no scale can move from one into the next."""
+    x = g.input(shape)
+    for index in range(count):
+        x = g.Tanh(g.MatMul(x, g.normal(32, 32, scale=0.2), name=f"layer{index}"))
+    return g.model(x)
+
+
+def test_the_error_so_far_is_that_of_each_tensor_in_the_two_models(report):
+    g = Graph()
+    model, data = products(g, 4), g.normal(8, 32)
+    done = report(model, data, "--batch", 3)
+    assert (done.page.data["samples"], list(done.page.rows("layers"))) == (8, [f"layer{i}" for i in range(4)])
+    for layer in done.page.data["layers"]:
+        exact, rounded = (exposed(each, layer["output"], data) for each in (model, done.result.model))
+        assert layer["so_far_db"] == pytest.approx(sqnr(exact, rounded), abs=0.1)
+
+
+def test_the_error_alone_is_that_of_the_layer_on_exact_inputs(report):
+    g = Graph()
+    model, data = products(g, 4), g.normal(8, 32)
+    done = report(model, data)
+    # From the output of the layer before, which is where the exact values enter.
+    before, after = "layer2_out", "layer3_out"
+    inferred = onnx.shape_inference.infer_shapes(done.result.model)
+    last = onnx.utils.Extractor(inferred).extract_model([before], [after])
+    expected = sqnr(exposed(model, after, data), run(last, exposed(model, before, data), fused=False)[0])
+    layer = done.page.rows("layers")["layer3"]
+    assert layer["alone_db"] == pytest.approx(expected, abs=0.1)
+    assert layer["alone_db"] > layer["so_far_db"] + 2
+
+
+def test_the_last_layer_of_a_residual_network_has_the_error_of_its_output(report):
+    g = Graph()
+    done = report(residual_network(g), g.normal(8, 3, 16, 16))
+    layers = done.page.data["layers"]
+    assert [layer["op_type"] for layer in layers] == ["Conv"] * 3 + ["Add", "GlobalAveragePool", "Gemm"]
+    assert layers[-1]["so_far_db"] == pytest.approx(done.result.sqnr(), abs=1)
+    assert layers[0]["so_far_db"] == layers[0]["alone_db"]
+
+
+def test_the_repeats_that_fill_a_fixed_batch_do_not_count(report):
+    g = Graph()
+    model, data = products(g, 1, (8, 32)), g.normal(3, 32) * np.float32([[1], [0.3], [0.01]])
+    done, filled = report(model, data), np.concatenate([data, np.zeros((5, 32), np.float32)])
+    exact, rounded = (exposed(each, "layer0_out", filled)[:3] for each in (model, done.result.model))
+    assert done.page.rows("layers")["layer0"]["so_far_db"] == pytest.approx(sqnr(exact, rounded), abs=0.01)
+
+
+def first_convolution(g):
+    return g.model(g.conv(g.input(("n", 1, 32, 32)), 1, 16, name="layer"))
+
+
+@pytest.mark.parametrize("target", ["portable", "tensorrt"])
+def test_a_histogram_and_its_clipped_share_are_numpys(report, target):
+    g = Graph()
+    data = g.normal(64, 1, 32, 32) + 1
+    data[:, :, :8] = 0
+    flags = "--method", "percentile", "--percentile", 99, "--target", target, "--verify", 0
+    done = report(first_convolution(g), data, *flags)
+    tensor = done.page.rows("tensors")["x"]
+    seen, (low, high) = tensor["seen"], input_range(done.result.model, "layer")
+    step = float(operands(done.result.model, "layer", 0)[1])
+    assert (tensor["low"], tensor["high"]) == pytest.approx((low, high))
+    assert (seen["values"], seen["zeros"]) == (data.size, data.size // 4)
+    assert (seen["min"], seen["max"]) == (data.min(), data.max())
+    assert seen["clipped"] == pytest.approx(
+        np.mean((data < low - step / 2) | (data > high + step / 2)), rel=0.03
+    )
+    assert seen["clipped"] > 0.005
+    expected = np.histogram(data[data != 0], len(seen["bins"]), (seen["from"], seen["to"]))[0]
+    np.testing.assert_allclose(seen["bins"], expected, atol=20)
+    assert sum(seen["bins"]) == pytest.approx(expected.sum(), abs=32)
+
+
+def test_min_max_clips_nothing(report):
+    g = Graph()
+    done = report(first_convolution(g), g.normal(8, 1, 32, 32), "--method", "minmax", "--verify", 0)
+    assert [tensor["seen"]["clipped"] for tensor in done.page.data["tensors"]] == [0, 0]
+
+
+def test_one_distant_value_does_not_flatten_a_histogram(report):
+    g = Graph()
+    data = g.normal(64, 1, 32, 32)
+    data[0, 0, 0, 0] = -1e30
+    done = report(first_convolution(g), data, "--method", "percentile", "--verify", 0)
+    seen = done.page.rows("tensors")["x"]["seen"]
+    assert (seen["min"], seen["bins"][0]) == (data.min(), 1)
+    assert np.count_nonzero(seen["bins"]) > 16
+
+
+def test_each_kernel_is_timed_under_the_layer_that_it_runs(report):
+    g = Graph()
+    times = report(residual_network(g), g.normal(8, 3, 16, 16), "--exclude", "head").page.rows("times")
+    for name in ("stem", "middle", "last"):
+        assert "QLinearConv" in times[name]["kernels"]
+        assert None not in (times[name]["float_ms"], times[name]["int8_ms"])
+    assert "Gemm" in times["head"]["kernels"].split(", ")
+    assert sum("QLinearConv" in row["kernels"] for row in times.values()) == 3
+
+
+def test_a_model_with_a_branch_is_measured(report):
+    g, inner = Graph(), Graph()
+    x = g.MatMul(g.input(("n", 32)), g.normal(32, 32), name="first")
+    branches = {}
+    for name, output in (("then_branch", inner.Neg(x)), ("else_branch", inner.Abs(x))):
+        nodes = [node for node in inner.nodes if node.output[0] == output]
+        value = onnx.helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, ("n", 32))
+        branches[name] = onnx.helper.make_graph(nodes, name, [], [value])
+    chosen = g.If(g.Greater(g.ReduceMax(x, keepdims=0), np.float32(0)), name="choice", **branches)
+    done = report(g.model(g.MatMul(chosen, g.normal(32, 32), name="second")), g.normal(8, 32))
+    assert done.page.rows("layers")["second"]["so_far_db"] == pytest.approx(done.result.sqnr(), abs=0.5)
+    assert done.page.rows("times")["choice"]["kernels"].startswith("If, Neg")
+
+
+def test_activations_are_not_all_kept(tmp_path):
+    g = Graph()
+    x = g.input(("n", 8, 256, 256))
+    for _ in range(48):  # 2 MB each, and as much again in the other model.
+        x = g.Relu(g.conv(x, 8, 8, size=1))
+    onnx.save(g.model(x), tmp_path / "model.onnx")
+    np.save(tmp_path / "data.npy", g.normal(1, 8, 256, 256))
+    command = ["bitgauge", "quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy"]
+    with_report = measure([*command, "--report", tmp_path / "report.html"])
+    assert with_report.peak_mb < measure(command).peak_mb + 50
+    assert '"errors_missing":"","times_missing":""' in (tmp_path / "report.html").read_text()
