@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <initializer_list>
+#include <ranges>
 #include <span>
 
 #include "core/fail.h"
@@ -40,6 +41,16 @@ Column key_column(const Row& header, bool prefer_files) {
 }
 
 bool is_number(const std::string& cell) { return parse_index(trim(cell, "-")).has_value(); }
+
+/// Whether the rows count off 0 to N - 1, or 1 to N, in any order. Two rows may do so by chance.
+bool counts_off(const std::vector<LabelRow>& rows) {
+  if (rows.size() < 3) return false;
+  std::vector<std::int64_t> labels(rows.size());
+  std::ranges::transform(rows, labels.begin(), &LabelRow::label);
+  std::ranges::sort(labels);
+  return labels[0] <= 1 &&
+         std::ranges::equal(labels, std::views::iota(labels[0], labels[0] + std::ssize(rows)));
+}
 
 struct Columns {
   Column key;
@@ -92,7 +103,12 @@ std::vector<LabelRow> label_rows(const std::vector<Row>& table, bool prefer_file
   const auto first = has_header ? known_header + 1 : first_number;
   if (first == table.end()) fail("{} holds no labels; each must be a class index, such as 207", name);
 
-  const Columns columns = choose_columns(has_header ? *known_header : Row(), *first, prefer_files, name);
+  const Row header = has_header ? *known_header : first != table.begin() ? *(first - 1) : Row();
+  const Columns columns = choose_columns(has_header ? header : Row(), *first, prefer_files, name);
+  if (!has_header && find_column(header, {"index", "idx", "id", "sample"}) == columns.label) {
+    fail("{} has no column of labels, only one called {}; if that holds them, call it \"label\"", name,
+         quote(header.cells[columns.label]));
+  }
   std::vector<LabelRow> rows;
   for (const Row& row : std::span(first, table.end())) {
     if (has_header && row.cells == known_header->cells) continue;  // Two files joined end to end.
@@ -106,6 +122,12 @@ std::vector<LabelRow> label_rows(const std::vector<Row>& table, bool prefer_file
            name, quote(cell(columns.label)));
     }
     rows.push_back({row.line, cell(columns.key), *label});
+  }
+  if (!has_header && columns.label == 0 && counts_off(rows)) {
+    fail(
+        "{} seems to have lost its labels: its first column only numbers the rows; if those numbers are the "
+        "classes, add a header that calls them \"label\"",
+        name);
   }
   return rows;
 }

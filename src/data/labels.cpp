@@ -25,12 +25,13 @@ class RowFinder {
  public:
   RowFinder(const std::vector<LabelRow>& rows, const std::vector<std::string>& files) {
     const std::unordered_set<std::string> known(files.begin(), files.end());
+    const std::size_t longest = std::ranges::max(files, {}, &std::string::size).size();
     for (const LabelRow& row : rows) {
       const std::string key = normal_path(row.key);
       whole_[key].add(row);
       if (known.contains(key)) continue;  // That row belongs to its file alone.
       for (std::size_t slash = key.find('/'); slash != key.npos; slash = key.find('/', slash + 1)) {
-        endings_[key.substr(slash + 1)].add(row);
+        if (key.size() - slash - 1 <= longest) endings_[key.substr(slash + 1)].add(row);
       }
     }
     for (const fs::path file : files) {

@@ -91,5 +91,20 @@ TEST_F(Labels, WhatIsWrongOrAmbiguousIsRefused) {
   expect_refusal("0,1\n1,1\n1,2\n", "line 3");
 }
 
+TEST_F(Labels, IndicesAreNotTakenForALostColumnOfLabels) {
+  use_three_samples();
+  for (const char* text : {"0\n1\n2\n", "3\n1\n2\n", "0,\n1,\n2,\n", "index,label\n0\n1\n2\n"})
+    expect_refusal(text, "lost its labels");
+  expect_refusal("Index\n10\n11\n12\n", "only one called \"Index\"");
+  expect_refusal("index,label\n0,\n1,\n2,\n", "line 2");
+  EXPECT_THAT(labels("label\n0\n1\n2\n"), ElementsAre(0, 1, 2));
+  EXPECT_THAT(labels("0,0\n1,1\n2,2\n"), ElementsAre(0, 1, 2));
+
+  use_images({"a.png", "b.png", "c.png"});
+  expect_refusal(",file\n0,a.png\n1,b.png\n2,c.png\n", "lost its labels");
+  expect_refusal("file,id\na.png,7\nb.png,8\nc.png,9\n", "only one called \"id\"");
+  EXPECT_THAT(labels("a.png,0\nb.png,1\nc.png,2\n"), ElementsAre(0, 1, 2));
+}
+
 }  // namespace
 }  // namespace bitgauge::test
