@@ -28,6 +28,31 @@ void for_each_nested_graph(onnx::NodeProto& node, const std::function<void(onnx:
   }
 }
 
+struct TensorWalk {
+  const std::function<void(TensorProto&)>& dense;
+  const std::function<void(TensorProto&)>& sparse;
+
+  void operator()(TensorProto& tensor) const { dense(tensor); }
+  void operator()(onnx::SparseTensorProto& tensor) const {
+    if (sparse && tensor.has_values()) sparse(*tensor.mutable_values());
+    if (sparse && tensor.has_indices()) sparse(*tensor.mutable_indices());
+  }
+  void operator()(onnx::AttributeProto& attribute) const {
+    if (attribute.has_t()) (*this)(*attribute.mutable_t());
+    if (attribute.has_sparse_tensor()) (*this)(*attribute.mutable_sparse_tensor());
+    if (attribute.has_g()) (*this)(*attribute.mutable_g());
+    each(attribute.mutable_tensors(), attribute.mutable_sparse_tensors(), attribute.mutable_graphs());
+  }
+  void operator()(onnx::NodeProto& node) const { each(node.mutable_attribute()); }
+  void operator()(onnx::GraphProto& graph) const {
+    each(graph.mutable_initializer(), graph.mutable_sparse_initializer(), graph.mutable_node());
+  }
+  void operator()(onnx::FunctionProto& function) const {
+    each(function.mutable_attribute_proto(), function.mutable_node());
+  }
+  void each(auto*... lists) const { (std::for_each(lists->begin(), lists->end(), *this), ...); }
+};
+
 onnx::AttributeProto& fresh_attribute(onnx::NodeProto& node, const std::string& name,
                                       onnx::AttributeProto::AttributeType type) {
   remove_attribute(node, name);
@@ -41,19 +66,27 @@ onnx::AttributeProto& fresh_attribute(onnx::NodeProto& node, const std::string& 
 
 std::string_view Document::bytes_of(const TensorProto& tensor) const {
   if (tensor.data_location() != TensorProto::EXTERNAL) return tensor.raw_data();
-  return *blobs.at(std::stoul(tensor.external_data(0).value()));
+  return blob_of(tensor).bytes();
 }
 
 void Document::set_bytes(TensorProto& tensor, std::string bytes) {
+  set_blob(tensor, std::make_shared<const Blob>(std::move(bytes)));
+}
+
+const Blob& Document::blob_of(const TensorProto& tensor) const {
+  return *blobs.at(std::stoul(tensor.external_data(0).value()));
+}
+
+void Document::set_blob(TensorProto& tensor, std::shared_ptr<const Blob> blob) {
   tensor.clear_external_data();
   tensor.clear_data_location();
-  if (bytes.size() < blob_threshold) return tensor.set_raw_data(std::move(bytes));
+  if (blob->bytes().size() < blob_threshold) return tensor.set_raw_data(blob->bytes());
   tensor.clear_raw_data();
   tensor.set_data_location(TensorProto::EXTERNAL);
   auto& entry = *tensor.add_external_data();
   entry.set_key("location");
   entry.set_value(std::to_string(blobs.size()));
-  blobs.push_back(std::make_shared<const std::string>(std::move(bytes)));
+  blobs.push_back(std::move(blob));
 }
 
 std::optional<DType> dtype_of(int onnx_type) {
@@ -121,24 +154,11 @@ void for_each_graph(onnx::GraphProto& graph, const std::function<void(onnx::Grap
   for (onnx::NodeProto& node : *graph.mutable_node()) for_each_nested_graph(node, visit);
 }
 
-void for_each_tensor(onnx::ModelProto& model, const std::function<void(TensorProto&)>& visit) {
-  const auto in_node = [&](onnx::NodeProto& node) {
-    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
-      if (attribute.has_t()) visit(*attribute.mutable_t());
-      for (TensorProto& tensor : *attribute.mutable_tensors()) visit(tensor);
-    }
-  };
-  const auto in_graph = [&](onnx::GraphProto& graph) {
-    for (TensorProto& tensor : *graph.mutable_initializer()) visit(tensor);
-    for (onnx::NodeProto& node : *graph.mutable_node()) in_node(node);
-  };
-  for_each_graph(*model.mutable_graph(), in_graph);
-  for (onnx::FunctionProto& function : *model.mutable_functions()) {
-    for (onnx::NodeProto& node : *function.mutable_node()) {
-      in_node(node);
-      for_each_nested_graph(node, in_graph);
-    }
-  }
+void for_each_tensor(onnx::ModelProto& model, const std::function<void(TensorProto&)>& visit,
+                     const std::function<void(TensorProto&)>& visit_sparse) {
+  const TensorWalk walk{visit, visit_sparse};
+  walk(*model.mutable_graph());
+  walk.each(model.mutable_functions());
 }
 
 std::vector<std::string> captured_by(onnx::NodeProto& node) {

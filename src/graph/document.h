@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "bitgauge/tensor.h"
+#include "graph/blob.h"
 #include "graph/element_types.h"
 #include "graph/parameters.h"
 
@@ -22,7 +23,7 @@ struct Document {
   onnx::ModelProto proto;
   /// The bytes of the large tensors. In `proto` each looks like external data whose location is an index
   /// here.
-  std::vector<std::shared_ptr<const std::string>> blobs;
+  std::vector<std::shared_ptr<const Blob>> blobs;
   std::vector<std::filesystem::path> files;
   /// The parameters of the Q/DQ nodes that the model came with, by the tensor they apply to.
   std::map<std::string, ActivationParameters> learned_activations;
@@ -31,6 +32,9 @@ struct Document {
   /// The raw bytes of a tensor; empty if it keeps its values in a typed list.
   std::string_view bytes_of(const onnx::TensorProto& tensor) const;
   void set_bytes(onnx::TensorProto& tensor, std::string bytes);
+  /// The blob of a tensor that looks like external data.
+  const Blob& blob_of(const onnx::TensorProto& tensor) const;
+  void set_blob(onnx::TensorProto& tensor, std::shared_ptr<const Blob> blob);
 };
 
 /// The version of the standard operator set, or 0.
@@ -52,8 +56,10 @@ void set_attribute(onnx::NodeProto& node, const std::string& name, const std::st
 
 /// Visits `graph`, then every graph nested in it.
 void for_each_graph(onnx::GraphProto& graph, const std::function<void(onnx::GraphProto&)>& visit);
-/// Visits every initializer and tensor attribute, at any depth.
-void for_each_tensor(onnx::ModelProto& model, const std::function<void(onnx::TensorProto&)>& visit);
+/// Visits every initializer and tensor attribute, at any depth. The parts of sparse ones go to
+/// `visit_sparse`.
+void for_each_tensor(onnx::ModelProto& model, const std::function<void(onnx::TensorProto&)>& visit,
+                     const std::function<void(onnx::TensorProto&)>& visit_sparse = {});
 /// Every name that the graphs nested in `node` read.
 std::vector<std::string> captured_by(onnx::NodeProto& node);
 

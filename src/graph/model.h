@@ -55,4 +55,8 @@ class Model {
 
 inline std::filesystem::path external_data_path(std::filesystem::path model) { return model += ".data"; }
 
+/// Copies the file of a model that `save` wrote, so that the copy looks for its weights at `location`.
+void redirect_external_data(const std::filesystem::path& model, const std::filesystem::path& copy,
+                            const std::string& location);
+
 }  // namespace bitgauge::graph

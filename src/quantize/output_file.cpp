@@ -48,6 +48,15 @@ void flush_to_disk(const fs::path& file, const fs::path& shown) {
   if (cause != 0) fail("cannot write {}: {}", quote(shown.string()), std::strerror(cause));
 }
 
+/// The move is on the disk when this returns, so after a power cut no later move has overtaken it.
+void move_into_place(const fs::path& from, const fs::path& to) {
+  fs::rename(from, to);
+  if (const int folder = open(to.parent_path().c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
+    fsync(folder);  // Not every file system can, and the move has happened either way.
+    close(folder);
+  }
+}
+
 }  // namespace
 
 FileSummary describe_file(const graph::Model& model) {
@@ -83,18 +92,37 @@ void OutputFile::stage(std::string_view bytes) {
   if (!file) fail("cannot write {}: {}", quote(given_.string()), std::strerror(errno));
 }
 
-FileSummary OutputFile::commit() {
+// Two files cannot be replaced in one step, and the earlier model would load the new data without noticing.
+// So a stand-in takes its place first: the new model, reading a copy of its data under another name. A hard
+// link would save the copying, but ONNX refuses to read data that has one.
+fs::path OutputFile::install_stand_in() const {
+  const fs::path folder = staged_.parent_path();
+  const std::string name = folder.filename().string().substr(1);  // Unique, and not hidden.
+  const fs::path model = folder / name;
+  const fs::path data = graph::external_data_path(model);
+  graph::redirect_external_data(staged_, model, data.filename().string());
+  fs::copy_file(graph::external_data_path(staged_), data);
+  for (const fs::path& file : {data, model}) flush_to_disk(file, given_);
+  fs::path placed_data = place_.parent_path() / data.filename();
+  move_into_place(data, placed_data);
+  move_into_place(model, place_);
+  return placed_data;
+}
+
+FileSummary OutputFile::commit() try {
   FileSummary result{given_};
   for (const fs::path& file : files_of(staged_, external_data_)) {
     flush_to_disk(file, given_);
     result.bytes += fs::file_size(file);
   }
-  for (const fs::path& file : files_of(place_, external_data_)) {
-    std::error_code error;
-    fs::rename(staged_.parent_path() / file.filename(), file, error);
-    if (error) fail("cannot write {}: {}", quote(file.string()), error.message());
-  }
+  const bool replaces_both = external_data_ && fs::exists(graph::external_data_path(place_));
+  const fs::path spare_data = replaces_both ? install_stand_in() : fs::path();
+  for (const fs::path& file : files_of(place_, external_data_))
+    move_into_place(staged_.parent_path() / file.filename(), file);
+  if (replaces_both) fs::remove(spare_data);
   return result;
+} catch (const fs::filesystem_error& error) {
+  fail("cannot write {}: {}", quote(given_.string()), error.code().message());
 }
 
 }  // namespace bitgauge::pipeline

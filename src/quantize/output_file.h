@@ -15,7 +15,7 @@ namespace bitgauge::pipeline {
 FileSummary describe_file(const graph::Model& model);
 
 /// A file that appears whole or not at all. It is written in a hidden folder beside its place, where it can
-/// be tried, and then moved.
+/// be tried, and then moved. If the process is killed, the place holds the earlier file or the new one.
 class OutputFile {
  public:
   /// Fails at once if `path` cannot be written, or if writing it would replace one of `inputs`.
@@ -29,6 +29,8 @@ class OutputFile {
 
  private:
   void make_scratch();
+  /// Returns the stand-in's data file.
+  std::filesystem::path install_stand_in() const;
 
   std::filesystem::path given_;
   std::filesystem::path place_;
