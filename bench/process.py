@@ -11,7 +11,8 @@ LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 """
 
 
@@ -19,6 +20,7 @@ print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).
 class Cost:
     seconds: float
     peak_mb: float
+    cpu_seconds: float
 
 
 def measure(command: Sequence[object]) -> Cost:
@@ -28,5 +30,5 @@ def measure(command: Sequence[object]) -> Cost:
     done = subprocess.run(launch, env=environment, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
-    seconds, kibibytes = map(float, done.stdout.split())
-    return Cost(seconds, kibibytes * 1024 / 1e6)
+    seconds, kibibytes, cpu_seconds = map(float, done.stdout.split())
+    return Cost(seconds, kibibytes * 1024 / 1e6, cpu_seconds)
