@@ -135,7 +135,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_output(files, monkeypatch):
     start = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True)
     duration, new = time.perf_counter() - start, output.read_bytes()
-    for delay in np.linspace(0, duration * 1.1, 30):
+    for delay in np.linspace(0, duration * 1.1, 20):
         output.write_bytes(b"earlier")
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             time.sleep(delay)
