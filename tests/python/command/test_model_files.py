@@ -11,7 +11,6 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
-from bench.process import measure
 from bench.runtime import sqnr
 from support.command import refusal, summary_of
 from support.graphs import Graph
@@ -115,14 +114,13 @@ def test_over_2_gb_of_weights_work_and_stay_external(files, monkeypatch):
 
     monkeypatch.setenv("TMPDIR", str(files))
     try:
-        cost = measure(["bitgauge", "quantize", "large.onnx", *FLAGS, "--exclude", "Gather"])
+        summary_of("quantize", "large.onnx", *FLAGS, "--exclude", "Gather")
         assert Path("out.onnx").stat().st_size < 100_000
         assert Path("out.onnx.data").stat().st_size > 2**31
         written = onnx.load("out.onnx", load_external_data=False)
         assert "DequantizeLinear" in {node.op_type for node in written.graph.node}
         (result,) = onnxruntime.InferenceSession("out.onnx").run(None, {"ids": used})
         assert sqnr(tables[:, used].sum(0) @ weight, result) > 30
-        print(cost)
     finally:
         Path("out.onnx.data").unlink(missing_ok=True)
 
