@@ -1,13 +1,52 @@
-# bitgauge_install_in_wheel(TARGET): puts an extension module into a wheel that works outside the environment
-# that built it. The shared libraries it needs travel in bitgauge/lib, except those that must be the system's:
-# the C and C++ runtimes, and OpenMP, whose threads are shared with PyTorch.
-function(bitgauge_install_in_wheel target)
+# What a wheel holds: the extension modules, their stubs and the command. tools/build_backend.py adds the shared
+# libraries afterwards.
+include(CheckLinkerFlag)
+
+# Otherwise pip would succeed, and the first elementwise function fail.
+get_directory_property(llvm_version DIRECTORY src/elementwise DEFINITION LLVM_VERSION_MAJOR)
+if(BITGAUGE_LLVM AND NOT llvm_version GREATER_EQUAL 22)
+  message(FATAL_ERROR "Could NOT find LLVM 22 or later; -DBITGAUGE_LLVM=OFF builds without it")
+endif()
+
+check_linker_flag(CXX -static-libstdc++ BITGAUGE_HAS_STATIC_LIBSTDCXX)
+
+function(bitgauge_install_in_wheel target folder)
   # The compiler's libstdc++ is newer than that of many systems, and theirs is loaded first.
-  target_link_options(${target} PRIVATE -static-libstdc++)
-  install(TARGETS ${target} RUNTIME_DEPENDENCY_SET ${target}_needs LIBRARY DESTINATION bitgauge COMPONENT python)
-  install(RUNTIME_DEPENDENCY_SET ${target}_needs DESTINATION bitgauge/lib COMPONENT python
-    PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+|gomp|omp)\\.so")
-  # INSTALL_RPATH would keep the path to its own environment that a conda compiler adds.
-  install(CODE "file(RPATH_SET FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/bitgauge/$<TARGET_FILE_NAME:${target}>\"
-    NEW_RPATH \"\$ORIGIN/lib\")" COMPONENT python)
+  if(BITGAUGE_HAS_STATIC_LIBSTDCXX)
+    target_link_options(${target} PRIVATE -static-libstdc++)
+  endif()
+  target_link_options(${target} PRIVATE LINKER:--as-needed,--exclude-libs,ALL,--gc-sections)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON INSTALL_RPATH "${CMAKE_BUILD_RPATH}")
+  install(TARGETS ${target} DESTINATION ${folder})
 endfunction()
+
+add_library(bitgauge_openmp OBJECT python/bindings/wheel/openmp.cpp)
+# Any other exported symbol could meet its namesake in PyTorch, ONNX or ONNX Runtime.
+file(CONFIGURE OUTPUT exports.map CONTENT "{ global: PyInit_*; local: *; };\n")
+
+get_property(modules GLOBAL PROPERTY BITGAUGE_MODULES)
+foreach(module IN LISTS modules)
+  target_link_libraries(${module} PRIVATE bitgauge_openmp)
+  target_link_options(${module} PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map)
+  bitgauge_install_in_wheel(${module} bitgauge)
+  install(FILES ${PROJECT_BINARY_DIR}/python/${module}.pyi DESTINATION bitgauge)
+endforeach()
+
+install(FILES python/_bitgauge_command.py DESTINATION .)
+if(TARGET bitgauge)
+  bitgauge_install_in_wheel(bitgauge bitgauge/bin)
+endif()
+
+# The terms of the static CUDA runtime differ between releases, so they come from the toolkit that supplies it.
+if(BITGAUGE_WITH_CUDA)
+  set(toolkit ${CMAKE_CUDA_COMPILER_TOOLKIT_ROOT})
+  set(packaged nvidia_cuda_runtime*.dist-info/licenses/License.txt)
+  file(GLOB terms ${toolkit}/EULA.txt ${toolkit}/*/${packaged} ${toolkit}/../../${packaged})
+  list(POP_FRONT terms first)
+  set(BITGAUGE_CUDA_LICENSE "${first}" CACHE FILEPATH "The CUDA Toolkit's end user license agreement")
+  if(BITGAUGE_CUDA_LICENSE)
+    install(FILES ${BITGAUGE_CUDA_LICENSE} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/licenses RENAME cuda.txt)
+  else()
+    message(WARNING "${toolkit} has no EULA.txt; set BITGAUGE_CUDA_LICENSE to it before you pass this wheel on")
+  endif()
+endif()

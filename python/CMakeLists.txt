@@ -4,7 +4,6 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 find_package(dlpack REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
 
 # bitgauge_add_module(NAME LIBRARY...): the extension bitgauge._NAME from bindings/NAME, with its stub. Outside
 # a wheel build both land in the package's folder, so the checkout is importable as it stands.
@@ -17,13 +16,12 @@ function(bitgauge_add_module name)
   target_link_options(_${name} PRIVATE LINKER:--exclude-libs,ALL)
   if(SKBUILD)
     set(folder ${CMAKE_CURRENT_BINARY_DIR})
-    bitgauge_install_in_wheel(_${name})
+    set_property(GLOBAL APPEND PROPERTY BITGAUGE_MODULES _${name})
   else()
     set(folder ${CMAKE_CURRENT_SOURCE_DIR}/bitgauge)
   endif()
   set_target_properties(_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
   nanobind_add_stub(_${name}_stub MODULE _${name} OUTPUT ${folder}/_${name}.pyi PYTHON_PATH ${folder} DEPENDS _${name})
-  install(FILES ${folder}/_${name}.pyi DESTINATION bitgauge COMPONENT python)
 endfunction()
 
 bitgauge_add_module(core bitgauge_observe)

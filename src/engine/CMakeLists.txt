@@ -8,4 +8,7 @@ get_target_property(headers onnxruntime::onnxruntime INTERFACE_INCLUDE_DIRECTORI
 get_target_property(library onnxruntime::onnxruntime LOCATION)
 target_include_directories(bitgauge_engine SYSTEM PRIVATE ${headers} ${headers}/core/session)
 target_compile_definitions(bitgauge_engine PRIVATE ORT_API_MANUAL_INIT)
-set_source_files_properties(runtime.cpp PROPERTIES COMPILE_DEFINITIONS BITGAUGE_BUILD_RUNTIME="${library}")
+# A wheel outlives the folder that it was built in.
+if(NOT SKBUILD)
+  set_source_files_properties(library.cpp PROPERTIES COMPILE_DEFINITIONS BITGAUGE_BUILD_RUNTIME="${library}")
+endif()

@@ -1,32 +1,16 @@
 #include "engine/runtime.h"
 
-#include <dlfcn.h>
 #include <fmt/ranges.h>
 #include <sched.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <thread>
 
 #include "core/fail.h"
+#include "engine/library.h"
 
 namespace bitgauge::engine {
 namespace {
-
-const OrtApi& load_api() {
-  const char* const chosen = std::getenv("BITGAUGE_ONNXRUNTIME");
-  void* library = dlopen(chosen != nullptr ? chosen : BITGAUGE_BUILD_RUNTIME, RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr && chosen == nullptr) library = dlopen("libonnxruntime.so.1", RTLD_NOW | RTLD_LOCAL);
-  void* const entry = library != nullptr ? dlsym(library, "OrtGetApiBase") : nullptr;
-  if (entry == nullptr)
-    fail("cannot load ONNX Runtime ({}); set BITGAUGE_ONNXRUNTIME to its library", dlerror());
-
-  const OrtApiBase& base = *reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
-  const OrtApi* const api = base.GetApi(ORT_API_VERSION);
-  if (api == nullptr)
-    fail("ONNX Runtime {} is too old; 1.{} or later is needed", base.GetVersionString(), ORT_API_VERSION);
-  return *api;
-}
 
 /// Left to itself, ONNX Runtime takes every core of the machine, even those that this process may not use.
 int default_threads() {
@@ -58,7 +42,7 @@ void add_cuda(Ort::SessionOptions& options, int index) {
 Ort::Env& runtime() {
   // Never destroyed: at exit, the library's own statics may already be gone.
   static Ort::Env* const environment = [] {
-    Ort::InitApi(&load_api());
+    Ort::InitApi(&load_runtime_library());
     auto* created = new Ort::Env(ORT_LOGGING_LEVEL_FATAL, "bitgauge");
     created->DisableTelemetryEvents();
     return created;

@@ -6,6 +6,7 @@
 
 #include "onnx/bindings.h"
 #include "onnx/iterable.h"
+#include "onnx/runtime.h"
 #include "quantize/data_source.h"
 #include "quantize/output_file.h"
 #include "quantize/trained.h"
@@ -67,6 +68,7 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
   using namespace bitgauge::python;
   using namespace nb::literals;
   translate_errors();
+  offer_installed_runtime();
   module.doc() = "The C++ side of ONNX models. Private: use the bitgauge package.";
 
   bind_engine(module);
