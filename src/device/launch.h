@@ -83,8 +83,10 @@ BITGAUGE_HOST_DEVICE void atomic_max(T* greatest, std::type_identity_t<T> value)
 
 #ifdef __CUDACC__
 // As a grid constant, the kernel's arrays can be indexed without a copy in each thread's local memory.
+// Unless it is told how few blocks will do, ptxas saves registers by waiting for each load before the next.
 template <class Kernel>
-__global__ void __launch_bounds__(Kernel::threads) run_kernel(const __grid_constant__ Kernel kernel) {
+__global__ void __launch_bounds__(Kernel::threads, 512 / Kernel::threads)
+    run_kernel(const __grid_constant__ Kernel kernel) {
   extern __shared__ uint4 shared_memory[];
   const Grid grid{static_cast<int>(gridDim.x), static_cast<int>(blockDim.x)};
   kernel(Block{static_cast<int>(blockIdx.x), grid, shared_memory, false});
