@@ -2,7 +2,7 @@
 //
 // Along an axis of length I that is pooled to length O, output o is the mean of the inputs from floor(o·I/O)
 // up to, not including, ceil((o+1)·I/O). Sums are taken in float32 or wider and rounded once, and no bit of a
-// result depends on the executor.
+// result depends on the number of threads. Tensors on a GPU need a CudaExecutor, from bitgauge/cuda.h.
 //
 // Both tensors of a call are float64, or else each is float16, bfloat16 or float32. They must not overlap.
 // Any strides work; it is fastest when both are contiguous or both channels-last.

@@ -90,7 +90,7 @@ def _adaptive_avg_pool(function: Callable[..., Any], input: torch.Tensor, output
 
     if is_exporting() or is_tracing():
         return _exported(input, sizes, lengths).to(dtype)
-    if not input.is_cpu:
+    if not (input.is_cpu or (input.is_cuda and torch.version.hip is None)):
         return _PYTORCH[axes](input, lengths)
     if _is_transforming() or forward_ad._current_level >= 0:
         return _PYTORCH[axes](input.double(), lengths).to(dtype)

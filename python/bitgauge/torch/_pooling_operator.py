@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, is_eager
+from bitgauge.torch._bridge import capsule, define_operator, is_eager, stream_of
 
 # The result's shape and type, the number of pooled axes, whether the result is channels-last, and `backward`.
 Plan = tuple[Sequence[int], torch.dtype, int, bool, bool]
@@ -41,7 +41,7 @@ def _empty_result(
 
 def _kernel(source: torch.Tensor, *plan: Any) -> torch.Tensor:
     result = _empty_result(source, *plan)
-    _core.adaptive_average_pool(capsule(source), capsule(result), plan[2], plan[4])
+    _core.adaptive_average_pool(capsule(source), capsule(result), plan[2], plan[4], stream_of(source))
     return result
 
 

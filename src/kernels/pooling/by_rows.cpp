@@ -8,6 +8,7 @@
 
 #include "core/dispatch.h"
 #include "core/parallel.h"
+#include "kernels/pooling/odometer.h"
 #include "kernels/pooling/row_plan.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,8 +1,6 @@
 // A checked call, and the three ways to carry it out on the CPU.
 #pragma once
 
-#include <array>
-#include <cstddef>
 #include <cstdint>
 
 #include "bitgauge/executor.h"
@@ -32,29 +30,5 @@ void pool_by_windows(const Job& job, const Executor& executor);
 
 /// Backward from one value for each plane, under the same condition.
 void fill_planes(const Job& job, const Executor& executor);
-
-/// Counts through nested loops from any starting position, without dividing at each step.
-template <std::size_t Loops>
-class Odometer {
- public:
-  /// `lengths` has the outermost loop first.
-  Odometer(const std::array<std::int64_t, Loops>& lengths, std::int64_t position) : lengths_(lengths) {
-    for (std::size_t loop = Loops; loop-- > 0; position /= lengths[loop])
-      index_[loop] = position % lengths[loop];
-  }
-
-  const std::array<std::int64_t, Loops>& index() const { return index_; }
-  void advance() {
-#pragma GCC unroll 8  // Which lets the indices live in registers.
-    for (int loop = Loops - 1; loop >= 0; --loop) {
-      if (++index_[loop] != lengths_[loop]) return;
-      index_[loop] = 0;
-    }
-  }
-
- private:
-  std::array<std::int64_t, Loops> lengths_;
-  std::array<std::int64_t, Loops> index_{};
-};
 
 }  // namespace bitgauge::pooling

@@ -7,6 +7,7 @@
 #include "core/dispatch.h"
 #include "core/fail.h"
 #include "core/parallel.h"
+#include "kernels/pooling/cuda/kernels.h"
 #include "kernels/pooling/job.h"
 
 namespace bitgauge {
@@ -18,10 +19,8 @@ constexpr std::string_view operation = "adaptive average pooling";
 constexpr std::int64_t elements_per_thread = 8192;
 
 void check(const TensorView& input, const TensorView& output, int axes) {
-  for (const TensorView* tensor : {&input, &output}) {
-    require_cpu(*tensor, operation);
-    dispatch_float(tensor->dtype, operation, [](auto) {});
-  }
+  for (const TensorView* tensor : {&input, &output}) dispatch_float(tensor->dtype, operation, [](auto) {});
+  device::require_same(output.device, input.device, "adaptive average pooling: the output");
   if ((input.dtype == DType::float64) != (output.dtype == DType::float64)) {
     fail<TypeError>("{}: float64 goes only with float64, but the input is {} and the output {}", operation,
                     name_of(input.dtype), name_of(output.dtype));
@@ -93,6 +92,7 @@ Geometry geometry_of(const TensorView& source, const TensorView& target, int axe
 
 void run(const TensorView& source, const MutableTensorView& target, int axes, bool backward,
          const Executor& executor) {
+  const auto queue = device::Queue::find(target.device, executor, operation);
   const std::int64_t elements = std::max(source.size(), target.size());
   if (target.size() == 0) return;
   Job job{geometry_of(source, target, axes, backward),
@@ -101,6 +101,7 @@ void run(const TensorView& source, const MutableTensorView& target, int axes, bo
           target.data,
           target.dtype,
           part_count(executor, elements, elements_per_thread)};
+  if (queue) return cuda::pool(*queue, job);
 
   const auto is_single = [](const Axis& axis) { return axis.source == 1 && axis.target == 1; };
   if (is_single(job.depth) && is_single(job.height) && is_single(job.inner)) {
@@ -137,6 +138,12 @@ void adaptive_average_pool_backward(const TensorView& output_gradient,
   // No output, so no gradient: that of a single zero, which is all zero bits in every type.
   static constexpr double zero = 0;
   TensorView zeros(&zero, output_gradient.dtype, output_gradient.shape, output_gradient.strides);
+  device::Buffer<double> device_zero;
+  if (const auto queue = device::Queue::find(input_gradient.device, executor, pooling::operation)) {
+    device_zero = queue->allocate<double>(1);
+    queue->clear(device_zero.get(), 1);
+    zeros.data = device_zero.get();
+  }
   for (int axis = 0; axis < zeros.rank(); ++axis) {
     zeros.strides[axis] = 0;
     if (axis >= zeros.rank() - axes) zeros.shape[axis] = 1;
