@@ -110,7 +110,8 @@ class Function {
   /// Checks `arguments`. As in PyTorch, a tensor without axes sets the type only if no tensor has any.
   ResultType result_type(const std::vector<Argument>& arguments) const;
 
-  /// Computes the results on the CPU, compiling a kernel if these types and layouts are new. The arithmetic
+  /// Computes the results where the tensors are, compiling a kernel if these types and layouts are new. On a
+  /// GPU that needs a CudaExecutor, and an argument without axes may stay on the CPU. The arithmetic
   /// is float64 if `result_type` is, else float32. A result with a smaller shape than `result_type` receives
   /// the sum over the axes along which it would be broadcast. A result of the full shape may be the very
   /// memory of an argument with the same type and strides; no other overlap is allowed.
@@ -189,9 +190,9 @@ inline Value operator-(double a, Value b) { return b.builder().constant(a) - b; 
 inline Value operator*(double a, Value b) { return b.builder().constant(a) * b; }
 inline Value operator/(double a, Value b) { return b.builder().constant(a) / b; }
 
-/// Whether this build has LLVM, without which `Function::run` throws.
+/// Whether this build has LLVM, without which `Function::run` throws on the CPU.
 bool cpu_compiler_available();
-/// Whether NVRTC can be loaded, without which `Function::cubin` throws.
+/// Whether NVRTC can be loaded, without which `Function::cubin` throws, and so does `run` on a GPU.
 bool cuda_compiler_available();
 
 }  // namespace bitgauge::elementwise

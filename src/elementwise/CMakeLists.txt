@@ -1,6 +1,6 @@
 option(BITGAUGE_LLVM "Compile elementwise functions for the CPU, where LLVM is found" ON)
 
-bitgauge_add_layer(elementwise bitgauge_core ${CMAKE_DL_LIBS})
+bitgauge_add_layer(elementwise bitgauge_device ${CMAKE_DL_LIBS})
 
 if(BITGAUGE_LLVM)
   find_package(LLVM CONFIG QUIET GLOBAL)

@@ -6,6 +6,7 @@
 #include "core/fail.h"
 #include "elementwise/cpu/launch.h"
 #include "elementwise/cuda/cuda.h"
+#include "elementwise/cuda/launch.h"
 #include "elementwise/state.h"
 
 namespace bitgauge::elementwise {
@@ -32,16 +33,17 @@ void check_tensor(const TensorView& tensor, const Describe& describe) {
     fail<TypeError>("{} needs to be float16, bfloat16, float32 or float64, but is {}", describe(),
                     name_of(tensor.dtype));
   }
-  if (tensor.device.kind != Device::Kind::cpu) require_cpu(tensor, describe());
   if (tensor.strides.size() != tensor.rank()) {
     fail<ValueError>("{} has strides {}, which do not fit shape {}", describe(), to_string(tensor.strides),
                      to_string(tensor.shape));
   }
 }
 
-void check_result(const Program& program, std::size_t index, const TensorView& result, const Dims& shape) {
+void check_result(const Program& program, std::size_t index, const TensorView& result, const Dims& shape,
+                  Device where) {
   const auto describe = [&] { return fmt::format("{}: result {}", program.name, index); };
   check_tensor(result, describe);
+  if (result.device != where) device::require_same(result.device, where, describe());
   if (broadcast(shape, result.shape) != shape) {
     fail<ValueError>("{} has shape {}, but the arguments broadcast to {}", describe(),
                      to_string(result.shape), to_string(shape));
@@ -51,6 +53,21 @@ void check_result(const Program& program, std::size_t index, const TensorView& r
       fail<ValueError>("{} has a stride of 0, so its elements share memory", describe());
     }
   }
+}
+
+/// Where the arguments are. As in PyTorch, a tensor without axes on the CPU may go with tensors on a GPU.
+Device device_of(const Program& program, const std::vector<Argument>& arguments, Device otherwise) {
+  std::optional<Device> where;
+  for (std::size_t k = 0; k < arguments.size(); ++k) {
+    const auto* tensor = std::get_if<TensorView>(&arguments[k]);
+    if (!tensor || (tensor->rank() == 0 && tensor->device == Device{})) continue;
+    if (where && tensor->device != *where) {
+      device::require_same(tensor->device, *where,
+                           fmt::format("{}: argument {}", program.name, quote(program.arguments[k])));
+    }
+    where = tensor->device;
+  }
+  return where.value_or(otherwise);
 }
 
 void check_signature(const Program& program, const Signature& signature, Device::Kind device) {
@@ -134,7 +151,10 @@ void Function::run(const std::vector<Argument>& arguments, const std::vector<Mut
     fail<ValueError>("{}: has {} results, but got room for {}", program.name, program.results.size(),
                      results.size());
   }
-  for (std::size_t k = 0; k < results.size(); ++k) check_result(program, k, results[k], type.shape);
+  const Device where = device_of(program, arguments, results[0].device);
+  const std::optional<device::Queue> queue = device::Queue::find(where, executor, program.name);
+  for (std::size_t k = 0; k < results.size(); ++k) check_result(program, k, results[k], type.shape, where);
+  if (queue) return launch_on(*queue, state_->cuda_kernels, type, arguments, results);
   launch(state_->kernels, type, arguments, results, executor);
 }
 
@@ -146,16 +166,9 @@ std::string Function::source(Device::Kind device, const Signature& signature) co
 
 std::string Function::cubin(const Signature& signature, std::string_view architecture) const {
   check_signature(state_->program, signature, Device::Kind::cuda);
-  const std::string key = key_of(signature).append(architecture);
-  const std::scoped_lock lock(state_->cubin_mutex);
-  if (const auto found = state_->cubins.find(key); found != state_->cubins.end()) return found->second;
-  std::string code = compile_cuda(cuda_source(state_->program, signature), architecture);
-  return state_->cubins[key] = std::move(code);
+  return state_->cuda_kernels.cubin(signature, architecture);
 }
 
-int Function::kernel_count() const {
-  const std::scoped_lock lock(state_->cubin_mutex);
-  return state_->kernels.size() + static_cast<int>(state_->cubins.size());
-}
+int Function::kernel_count() const { return state_->kernels.size() + state_->cuda_kernels.size(); }
 
 }  // namespace bitgauge::elementwise

@@ -19,3 +19,15 @@ foreach(program test_engine test_quantize)
     target_sources(${program} PRIVATE support/runtime_leaks.cpp)
   endif()
 endforeach()
+
+# A libcuda.so.1 for test_elementwise, in a folder of its own so that nothing else finds it.
+set(mock_folder ${CMAKE_CURRENT_BINARY_DIR}/mock)
+set_source_files_properties(elementwise/cuda_driver_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS BITGAUGE_MOCK_DRIVER="${mock_folder}/libcuda.so.1")
+if(BITGAUGE_WITH_CUDA)
+  add_library(mock_driver SHARED EXCLUDE_FROM_ALL support/mock_driver.cpp)
+  set_target_properties(mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${mock_folder})
+  target_include_directories(mock_driver PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(mock_driver PRIVATE CUDA::toolkit)
+  add_dependencies(test_elementwise mock_driver)
+endif()

@@ -9,6 +9,7 @@
 
 #include "bitgauge/elementwise.h"
 #include "common/host.h"
+#include "common/stream.h"
 #include "core/fail.h"
 #include "elementwise/program.h"
 
@@ -34,7 +35,8 @@ std::vector<Argument> arguments_of(const nb::list& items) {
   return arguments;
 }
 
-void run(const Function& function, const Objects& argument_items, const Objects& result_items) {
+void run(const Function& function, const Objects& argument_items, const Objects& result_items,
+         nb::handle stream) {
   const std::vector<Argument> arguments = arguments_of(argument_items);
   std::vector<MutableTensorView> results;
   results.reserve(result_items.size());
@@ -44,8 +46,9 @@ void run(const Function& function, const Objects& argument_items, const Objects&
   for (const Argument& argument : arguments) {
     if (const auto* tensor = std::get_if<TensorView>(&argument)) largest = std::max(largest, tensor->size());
   }
+  const CallExecutor executor(stream);
   const ReleaseGil released(largest);
-  function.run(arguments, results, host_executor());
+  function.run(arguments, results, executor);
 }
 
 /// An operand is "number", "sum" or the name of a type.
@@ -80,7 +83,7 @@ void bind_function(nb::module_& module) {
             return std::pair(std::vector(type.shape.begin(), type.shape.end()), name_of(type.dtype));
           },
           "arguments"_a)
-      .def("run", &run, "arguments"_a, "results"_a)
+      .def("run", &run, "arguments"_a, "results"_a, "stream"_a.none() = nb::none())
       .def(
           "source",
           [](const Function& function, std::string_view device, std::string_view arithmetic,

@@ -17,27 +17,29 @@ from torch.compiler import is_dynamo_compiling
 
 from bitgauge._compiler.function import Elementwise
 from bitgauge._elementwise import Function
-from bitgauge.torch._bridge import capsule, define_operator, is_eager
+from bitgauge.torch._bridge import capsule, define_operator, is_eager, stream_of
 
 Input = torch.Tensor | float
 _READY = (torch.Tensor, float, torch.SymInt, torch.SymFloat)
 
 
 def _allocate(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> list[torch.Tensor]:
-    if like:
-        return [torch.empty_like(inputs[k]) for k in like]  # type: ignore[arg-type]
     tensors = [each for each in inputs if not isinstance(each, float)]
     count = range(function.result_count)
     if len(tensors) == 1:
         return [torch.empty_like(tensors[0]) for _ in count]
+    # A tensor without axes may be on the CPU beside others on a GPU. Autograd brings its gradient back.
+    device = next((each for each in tensors if not each.is_cpu), tensors[0]).device
+    if like:
+        return [torch.empty_like(inputs[k], device=device) for k in like]  # type: ignore[arg-type]
     # The rules of Function::result_type, in PyTorch's terms so that they hold for symbolic shapes too.
     shape = torch.broadcast_tensors(*tensors)[0].shape
     deciding = [each for each in tensors if each.dim()] or tensors
     dtype = functools.reduce(torch.promote_types, [each.dtype for each in deciding])
     for model in tensors:
         if model.shape == shape:
-            return [torch.empty_like(model, dtype=dtype) for _ in count]
-    return [deciding[0].new_empty(shape, dtype=dtype) for _ in count]
+            return [torch.empty_like(model, dtype=dtype, device=device) for _ in count]
+    return [deciding[0].new_empty(shape, dtype=dtype, device=device) for _ in count]
 
 
 def _evaluate(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> list[torch.Tensor]:
@@ -47,7 +49,7 @@ def _evaluate(function: Function, inputs: Sequence[Input], like: Sequence[int]) 
     except RuntimeError:
         function.result_type(operands)  # Its error names the argument.
         raise
-    function.run(operands, list(map(to_dlpack, results)))
+    function.run(operands, list(map(to_dlpack, results)), stream_of(results[0]))
     return results
 
 
@@ -95,7 +97,8 @@ class ElementwiseFunction(torch.autograd.Function):
         if len(saved) == len(incoming) == 1 and _is_final(gradient := incoming[0]):
             # A plain activation. The general way below adds a fifth to the time of a small backward pass.
             result = torch.empty_like(saved[0])
-            ctx.function.gradient((0,), (0,)).run([capsule(saved[0]), capsule(gradient)], [to_dlpack(result)])
+            operands = [capsule(saved[0]), capsule(gradient)]
+            ctx.function.gradient((0,), (0,)).run(operands, [to_dlpack(result)], stream_of(result))
             return None, None, result
         inputs = list(saved)
         for k, number in ctx.numbers.items():
@@ -105,6 +108,16 @@ class ElementwiseFunction(torch.autograd.Function):
         return None, None, *_pull_back(_apply, ctx.function, inputs, ctx.needs_input_grad[2:], given)
 
 
+# Both directions skip a layer of PyTorch's Python that costs as much as a launch does: on the way back the
+# search for `vjp`, and on the way in that for function transforms, which is_eager has ruled out.
+ElementwiseFunction._backward_cls.apply = ElementwiseFunction.backward  # type: ignore[attr-defined]
+_track: Callable[..., Sequence[torch.Tensor]] = super(torch.autograd.Function, ElementwiseFunction).apply
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    return (tensor.is_cuda or tensor.is_cpu) and tensor.layout is torch.strided and not tensor.is_nested
+
+
 def _apply(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> Sequence[torch.Tensor]:
     tracked = False
     for each in inputs:
@@ -112,18 +125,27 @@ def _apply(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> 
             continue
         if not is_eager(each) or each.is_meta:
             return _apply_operator(function, inputs, like)
-        if not (each.is_cpu or each.is_cuda) or each.layout is not torch.strided or each.is_nested:
+        if not _is_dense(each):
             raise TypeError(
-                f"elementwise: needs dense tensors on the CPU, but got {each.layout} on {each.device}"
+                f"elementwise: needs dense tensors on the CPU or CUDA, but got {each.layout} on {each.device}"
             )
         tracked = tracked or each.requires_grad
     # A forward-mode tangent would be dropped without a word; the autograd function refuses it instead.
     if (tracked and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
-        return ElementwiseFunction.apply(function, like, *inputs)  # type: ignore[no-any-return]
+        return _track(function, like, *inputs)
     return _evaluate(function, inputs, like)
 
 
 def call(function: Elementwise, arguments: Sequence[Any]) -> Any:
+    if len(arguments) == 1 and is_eager(x := arguments[0]) and _is_dense(x) and forward_ad._current_level < 0:
+        # A plain activation. On a GPU the general way below would take longer than the kernel.
+        compiled = function._lowered()
+        if not function._returns_tuple:
+            if x.requires_grad and torch.is_grad_enabled():
+                return _track(compiled, (), x)[0]
+            result = torch.empty_like(x)
+            compiled.run([capsule(x)], [to_dlpack(result)], stream_of(x))
+            return result
     if is_dynamo_compiling():
         import bitgauge._compiler.dynamo as dynamo
 

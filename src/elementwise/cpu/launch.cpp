@@ -12,17 +12,6 @@ constexpr std::int64_t work_grain = 1 << 17;
 /// Threads meet at multiples of this many elements, so that they share no cache line and no vector.
 constexpr std::int64_t seam = 64;
 
-Stream stream_of(Stream::Role role, const TensorView& tensor, const Dims& shape) {
-  // Only a stream that is not read is written to, and those come from writable views.
-  Stream stream{role, tensor.dtype, static_cast<std::byte*>(const_cast<void*>(tensor.data)), shape};
-  const int missing = shape.size() - tensor.rank();
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    const bool broadcast = axis < missing || tensor.shape[axis - missing] == 1;
-    stream.strides[axis] = broadcast ? 0 : tensor.strides[axis - missing];
-  }
-  return stream;
-}
-
 /// A sum of nothing.
 void clear(const MutableTensorView& result) {
   double zero = 0;
@@ -40,22 +29,10 @@ void launch(KernelCache& kernels, const ResultType& type, const std::vector<Argu
     return;
   }
 
-  std::vector<Stream> streams;
-  streams.reserve(arguments.size() + results.size());
-  for (const Argument& argument : arguments) {
-    const auto* number = std::get_if<double>(&argument);
-    streams.push_back(number ? stream_of(Stream::Role::read, {number, DType::float64, {}}, type.shape)
-                             : stream_of(Stream::Role::read, std::get<TensorView>(argument), type.shape));
-  }
-  bool sums = false;
-  for (const MutableTensorView& result : results) {
-    const bool whole = result.size() == size;
-    streams.push_back(stream_of(whole ? Stream::Role::write : Stream::Role::add, result, type.shape));
-    sums |= !whole;
-  }
-
+  const std::vector<Stream> streams = streams_of(type.shape, arguments, results);
   const DType arithmetic = std::max(type.dtype, DType::float32);
-  if (sums) return launch_with_sums(kernels, arithmetic, type.shape, streams, executor);
+  if (std::ranges::count(streams, Stream::Role::add, &Stream::role) > 0)
+    return launch_with_sums(kernels, arithmetic, type.shape, streams, executor);
   const Walk walk(kernels, arithmetic, type.shape, streams);
   const std::int64_t parts = part_count(executor, size, std::max(seam, work_grain / kernels.cost()));
   parallel_parts(executor, (size - 1) / seam + 1, parts,

@@ -24,27 +24,7 @@ auto copy_for(const Stream& stream) {
   });
 }
 
-StridedLoop loop_over(const Dims& shape, std::span<const Stream> streams) {
-  std::vector<Dims> strides;
-  strides.reserve(streams.size() + 1);
-  strides.push_back(leading_strides(shape, streams));
-  for (const Stream& stream : streams) strides.push_back(stream.strides);
-  return {shape, strides};
-}
-
 }  // namespace
-
-Dims leading_strides(const Dims& shape, std::span<const Stream> streams) {
-  for (const Stream::Role role : {Stream::Role::write, Stream::Role::read}) {
-    for (const Stream& stream : streams) {
-      bool whole = stream.role == role;
-      for (int axis = 0; whole && axis < shape.size(); ++axis)
-        whole = stream.strides[axis] != 0 || shape[axis] == 1;
-      if (whole) return stream.strides;
-    }
-  }
-  return contiguous_strides(shape);
-}
 
 struct Walk::Scratch {
   alignas(64) std::array<std::byte, buffer_bytes> buffers;

@@ -6,25 +6,9 @@
 
 #include "core/strided_loop.h"
 #include "elementwise/cpu/kernel.h"
+#include "elementwise/streams.h"
 
 namespace bitgauge::elementwise {
-
-/// An argument or result, with a stride for each axis of the whole computation.
-struct Stream {
-  enum class Role : std::uint8_t {
-    read,
-    write,
-    add,  ///< Into float64 totals.
-  };
-
-  Role role;
-  DType dtype;
-  std::byte* data;
-  Dims strides;
-};
-
-/// The strides whose memory order is best to walk in: those of a tensor that is not broadcast, results first.
-Dims leading_strides(const Dims& shape, std::span<const Stream> streams);
 
 /// Feeds tensors of any strides to a kernel. Contiguous stretches go to it as they are; the rest passes
 /// through small buffers on the stack.

@@ -24,11 +24,13 @@ struct Nvrtc {
   int (*log)(void* program, char* text);
   int (*cubin_size)(void* program, std::size_t* size);
   int (*cubin)(void* program, char* bytes);
+  int (*ptx_size)(void* program, std::size_t* size);
+  int (*ptx)(void* program, char* text);
   const char* (*describe)(int status);
 };
 
-std::optional<Nvrtc> load(const std::string& path) {
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+std::optional<Nvrtc> load() {
+  void* library = open_nvrtc();
   if (!library) return std::nullopt;
   const auto find = [&]<class Pointer>(Pointer& function, const char* name) {
     function = reinterpret_cast<Pointer>(dlsym(library, name));
@@ -38,23 +40,11 @@ std::optional<Nvrtc> load(const std::string& path) {
   if (find(api.create, "nvrtcCreateProgram") && find(api.destroy, "nvrtcDestroyProgram") &&
       find(api.compile, "nvrtcCompileProgram") && find(api.log_size, "nvrtcGetProgramLogSize") &&
       find(api.log, "nvrtcGetProgramLog") && find(api.cubin_size, "nvrtcGetCUBINSize") &&
-      find(api.cubin, "nvrtcGetCUBIN") && find(api.describe, "nvrtcGetErrorString")) {
+      find(api.cubin, "nvrtcGetCUBIN") && find(api.ptx_size, "nvrtcGetPTXSize") &&
+      find(api.ptx, "nvrtcGetPTX") && find(api.describe, "nvrtcGetErrorString")) {
     return api;
   }
   dlclose(library);
-  return std::nullopt;
-}
-
-/// A bare name comes first: it also finds the copy that PyTorch has loaded.
-std::optional<Nvrtc> search() {
-  if (const char* chosen = std::getenv("BITGAUGE_NVRTC")) return load(chosen);
-  const char* home = std::getenv("CUDA_HOME");
-  const std::string toolkit = home ? home : "/usr/local/cuda";
-  for (const std::string& folder : {std::string(), toolkit + "/lib64/", toolkit + "/lib/"}) {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"}) {
-      if (auto api = load(folder + name)) return api;
-    }
-  }
   return std::nullopt;
 }
 
@@ -63,20 +53,12 @@ std::optional<Nvrtc> nvrtc() {
   static std::mutex mutex;
   static std::optional<Nvrtc> loaded;
   const std::scoped_lock lock(mutex);
-  if (!loaded) loaded = search();
+  if (!loaded) loaded = load();
   return loaded;
 }
 
-}  // namespace
-
-bool cuda_compiler_available() { return nvrtc().has_value(); }
-
-std::string compile_cuda(const std::string& source, std::string_view architecture) {
-  const auto is_word = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
-  if (!architecture.starts_with("sm_") || !std::ranges::all_of(architecture, is_word)) {
-    fail<ValueError>("elementwise: an architecture is written like \"sm_90\", but got {}",
-                     quote(architecture));
-  }
+/// A cubin for "sm_90", and PTX for "compute_90".
+std::string compile(const std::string& source, std::string_view architecture) {
   const std::optional<Nvrtc> found = nvrtc();
   if (!found) {
     const char* chosen = std::getenv("BITGAUGE_NVRTC");
@@ -110,7 +92,29 @@ std::string compile_cuda(const std::string& source, std::string_view architectur
       fail<ValueError>("elementwise: this NVRTC does not know {}", quote(architecture));
     fail("elementwise: NVRTC could not compile for {}: {}", architecture, log.c_str());
   }
-  return read(api.cubin_size, api.cubin);
+  return architecture.starts_with("sm_") ? read(api.cubin_size, api.cubin) : read(api.ptx_size, api.ptx);
+}
+
+}  // namespace
+
+bool cuda_compiler_available() { return nvrtc().has_value(); }
+
+std::string compile_cuda(const std::string& source, std::string_view architecture) {
+  const auto is_word = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
+  if (!architecture.starts_with("sm_") || !std::ranges::all_of(architecture, is_word)) {
+    fail<ValueError>("elementwise: an architecture is written like \"sm_90\", but got {}",
+                     quote(architecture));
+  }
+  return compile(source, architecture);
+}
+
+std::string compile_for_gpu(const std::string& source, int architecture) {
+  try {
+    return compile(source, fmt::format("sm_{}", architecture));
+  } catch (const ValueError&) {
+    if (architecture < 75) throw;
+    return compile(source, "compute_75");
+  }
 }
 
 }  // namespace bitgauge::elementwise

@@ -13,6 +13,9 @@
 namespace bitgauge::elementwise {
 namespace {
 
+/// A longer body is called, since a copy for each lane of each kernel would take minutes to compile.
+constexpr std::size_t most_inlined_nodes = 200;
+
 std::string literal(double value) {
   if (std::isfinite(value)) return fmt::format("(real){:#}", value);
   return fmt::format("(real)reinterpret<double>({:#x}ULL)", std::bit_cast<std::uint64_t>(value));
@@ -88,16 +91,8 @@ class OperandWriter {
   OperandWriter(const Program& program, const Signature& signature)
       : operands_(signature.operands), arguments_(program.argument_count()) {}
 
-  /// Enough elements that the narrowest tensor has 16 bytes.
-  std::size_t width() const {
-    std::size_t narrowest = sizeof(double);
-    for (const Operand& operand : operands_) {
-      if (operand.kind == Operand::Kind::tensor) narrowest = std::min(narrowest, size_of(operand.dtype));
-    }
-    return 16 / narrowest;
-  }
-
-  /// One of the patterns for each operand, in which {0} is its index and {1} its type.
+  /// One of the patterns for each operand, in which {0} is its index, {1} its type, and {2} its index among
+  /// the results.
   struct Patterns {
     std::string_view input, output, number, sum;
   };
@@ -107,17 +102,16 @@ class OperandWriter {
     return text;
   }
 
-  /// One call of the body. `element` and `total` are patterns for where a tensor's element and a sum's total
-  /// are.
-  std::string step(std::string_view indent, std::string_view element, std::string_view total) const {
-    std::string text = fmt::format("{0}real results[{1}];\n{0}body(", indent, operands_.size() - arguments_);
-    const std::string widened = fmt::format("widen({}), ", element);
-    for (int k = 0; k < arguments_; ++k) text += fill({.input = widened, .number = "operands.x{0}, "}, k);
+  /// One call of the body, for the lane `lane`.
+  std::string step() const {
+    std::string text = fmt::format("      real results[{}];\n      body(", operands_.size() - arguments_);
+    for (int k = 0; k < arguments_; ++k)
+      text += fill({.input = "widen(x{0}.at[lane]), ", .number = "operands.x{0}, "}, k);
     text += "results);\n";
     for (int k = arguments_; k < std::ssize(operands_); ++k) {
-      const std::string start = fill(
-          {.output = fmt::format("narrow({}", element), .sum = fmt::format("sum{{0}}.add({}", total)}, k);
-      text += fmt::format("{}{}, results[{}]);\n", indent, start, k - arguments_);
+      text += fill({.output = "      narrow(x{0}.at[lane], results[{2}]);\n",
+                    .sum = "      x{0}[lane] += results[{2}];\n"},
+                   k);
     }
     return text;
   }
@@ -128,7 +122,7 @@ class OperandWriter {
     std::string_view pattern = k < arguments_ ? patterns.input : patterns.output;
     if (operand.kind == Operand::Kind::number) pattern = patterns.number;
     if (operand.kind == Operand::Kind::sum) pattern = patterns.sum;
-    return fmt::format(fmt::runtime(pattern), k, name_of(operand.dtype));
+    return fmt::format(fmt::runtime(pattern), k, name_of(operand.dtype), k - arguments_);
   }
 
   const std::vector<Operand>& operands_;
@@ -137,33 +131,46 @@ class OperandWriter {
 
 }  // namespace
 
+int pack_width(const Signature& signature) {
+  std::size_t narrowest = sizeof(double);
+  for (const Operand& operand : signature.operands) {
+    if (operand.kind == Operand::Kind::tensor) narrowest = std::min(narrowest, size_of(operand.dtype));
+  }
+  return static_cast<int>(16 / narrowest);
+}
+
+bool has_sums(const Signature& signature) {
+  return std::ranges::count(signature.operands, Operand::Kind::sum, &Operand::kind) > 0;
+}
+
 std::string cuda_source(const Program& program, const Signature& signature) {
   const OperandWriter writer(program, signature);
   std::string parameters;
   for (int k = 0; k < program.argument_count(); ++k) parameters += fmt::format("real v{}, ", k);
+  const std::string pattern =
+      std::string(skeleton::function).append(has_sums(signature) ? skeleton::fold : skeleton::dense);
+  constexpr std::string_view pack = "  Pack<{1}, n> x{0};\n";
   using fmt::arg;
   return std::string(skeleton::prelude) +
          fmt::format(
-             fmt::runtime(skeleton::kernels), arg("real", name_of(signature.arithmetic)),
-             arg("operand_count", signature.operands.size()), arg("width", writer.width()),
-             arg("max_rank", int{Dims::max_rank}), arg("parameters", parameters + "real* results"),
+             fmt::runtime(pattern), arg("real", name_of(signature.arithmetic)),
+             arg("operand_count", signature.operands.size()), arg("width", pack_width(signature)),
+             arg("batch", int{dense_batch}), arg("max_rank", int{Dims::max_rank}),
+             arg("body_linkage", program.nodes.size() > most_inlined_nodes ? "OUTLINE" : "INLINE"),
+             arg("parameters", parameters + "real* results"),
              arg("body", body_of(program, signature.arithmetic)),
              arg("members", writer.each({.input = "  const {1}* x{0};\n",
                                          .output = "  {1}* x{0};\n",
                                          .number = "  double x{0};\n",
                                          .sum = "  double* x{0};\n"})),
-             arg("declare_sums", writer.each({.sum = "  Sum sum{0};\n"})),
-             arg("flush_sums", writer.each({.sum = "  sum{0}.flush();\n"})),
-             arg("load_packs",
-                 writer.each(
-                     {.input = "    const auto pack{0} = ((const Pack<{1}, width>*)operands.x{0})[i];\n",
-                      .output = "    Pack<{1}, width> pack{0};\n"})),
-             arg("store_packs",
-                 writer.each({.output = "    ((Pack<{1}, width>*)operands.x{0})[i] = pack{0};\n"})),
-             arg("pack_step", writer.step("      ", "pack{0}.at[lane]", "operands.x{0}")),
-             arg("tail_step", writer.step("    ", "operands.x{0}[i]", "operands.x{0}")),
-             arg("strided_step",
-                 writer.step("    ", "operands.x{0}[offsets[{0}]]", "operands.x{0} + offsets[{0}]")));
+             arg("values", writer.each({.input = pack, .output = pack, .sum = "  double x{0}[n] = {{}};\n"})),
+             arg("reads", writer.each({.input = "    load(x{0}, operands.x{0} + place.offset({0}), "
+                                                "place.repeats({0}));\n"})),
+             arg("step", writer.step()),
+             arg("writes", writer.each({.output = "    if (operands.x{0}) "
+                                                  "store(operands.x{0} + place.offset({0}), x{0});\n"})),
+             arg("hand_ins", writer.each({.sum = "    if (operands.x{0}) hand_in(operands.x{0}, values.x{0}, "
+                                                 "worker, layout.lanes_apart);\n"})));
 }
 
 }  // namespace bitgauge::elementwise

@@ -79,7 +79,11 @@ TEST(Checking, BadTensorsAreRefusedBeforeAnythingIsWritten) {
     return [=] { product().run({x, 1.0}, {result}); };
   };
   const TensorView on_gpu(nullptr, DType::float32, {2, 3}, {3, 1}, {Device::Kind::cuda, 1});
-  EXPECT_THAT(run(on_gpu, good), throws<TypeError>("f: argument \"x\"", "cuda:1"));
+  EXPECT_THAT(run(on_gpu, good), throws<TypeError>("f: the tensor is on cuda:1"));
+  EXPECT_THAT([&] { product().run({good, on_gpu}, {good}); },
+              throws<TypeError>("f: argument \"y\"", "cuda:1"));
+  EXPECT_THAT(run(good, {nullptr, DType::float32, {2, 3}, {3, 1}, on_gpu.device}),
+              throws<TypeError>("f: result 0", "cuda:1"));
   EXPECT_THAT(run(good, {memory.data(), DType::float32, {3, 2}}), throws<ValueError>("result 0", "[3, 2]"));
   EXPECT_THAT(run(good, {memory.data(), DType::float32, {2, 3}, {0, 1}}), throws<ValueError>("share memory"));
   EXPECT_THAT(run(good, {memory.data(), DType::int32, {2, 3}}), throws<TypeError>("int32"));

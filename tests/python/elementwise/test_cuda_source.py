@@ -1,27 +1,23 @@
 """The CUDA source: compiled by NVRTC, and run on the host, where it is plain C++."""
 
-import ctypes
 import math
+import os
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
 
 import bitgauge
 from bitgauge import _elementwise
+from bitgauge.torch._bridge import host_twins
 
 needs_nvrtc = pytest.mark.skipif(not _elementwise.cuda_compiler_available(), reason="NVRTC is not installed")
 needs_gxx = pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")
 
-DRIVER = """
-extern "C" void launch(const Operands* operands, const Layout* layout, int64 count, int64 threads) {
-  for (int64 thread = 0; thread < threads; ++thread) {
-    if (layout) strided_thread(*operands, *layout, count, thread, threads);
-    else dense_thread(*operands, count, thread, threads);
-  }
-}
-"""
+GRIDS = [(0, 0), (1, 1), (3, 7, True), (8, 256)]
 
 
 def scalar(x, y):
@@ -35,41 +31,19 @@ def scalar(x, y):
 function = bitgauge.elementwise(scalar)
 
 
-def build(source, folder):
-    (folder / "kernel.cpp").write_text(source + DRIVER)
-    command = ["g++", "-std=c++17", "-ffp-contract=off", "-shared", "-fPIC", "kernel.cpp", "-o", "kernel.so"]
-    subprocess.run(command, cwd=folder, check=True)
-    return ctypes.CDLL(str(folder / "kernel.so"))
-
-
-def launch(library, operands, shape, threads, strided):
-    words = [ctypes.c_double(x) if isinstance(x, float) else ctypes.c_void_p(x.data_ptr()) for x in operands]
-    layout = None
-    if strided:
-        strides = [torch.as_tensor(each).expand(shape).stride()[::-1] for each in operands]
-        values = [len(shape), *shape[::-1], *[0] * (16 - len(shape))]
-        values += [stride for axis in zip(*strides, strict=True) for stride in axis]
-        layout = (ctypes.c_int64 * (17 + 16 * len(operands)))(*values)
-    library.launch(
-        b"".join(map(bytes, words)), layout, ctypes.c_int64(math.prod(shape)), ctypes.c_int64(threads)
-    )
-
-
 @needs_gxx
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
-def test_the_threads_compute_what_python_does(dtype, tmp_path):
-    library = build(function.source("cuda", dtype=dtype), tmp_path)
+def test_the_threads_compute_what_python_does(dtype):
     torch.manual_seed(0)
     x, y = torch.randn(7, 29).to(dtype), torch.randn(7, 29).to(dtype)
     x[0] = y[0]
     pairs = zip(x.flatten().tolist(), y.flatten().tolist(), strict=True)
     expected = torch.tensor([scalar(*pair) for pair in pairs], dtype=torch.float64).T.view(2, 7, 29).to(dtype)
     torch.testing.assert_close(torch.stack(function(x, y)), expected)
-    for threads in (1, 6, 1000):
-        for strided in (False, True):
-            results = [torch.full_like(x, math.nan) for _ in range(2)]
-            launch(library, [x.T.contiguous().T if strided else x, y, *results], x.shape, threads, strided)
-            torch.testing.assert_close(torch.stack(results), expected)
+    for grid in GRIDS:
+        for layout in (x, x.T.contiguous().T):
+            with host_twins(*grid):
+                torch.testing.assert_close(torch.stack(function(layout, y)), expected)
 
 
 def backward_with_sums():
@@ -78,18 +52,17 @@ def backward_with_sums():
 
 
 @needs_gxx
-def test_the_backward_threads_take_numbers_and_sum(tmp_path):
-    backward, operands = backward_with_sums()
-    library = build(backward.source("cuda", "float32", operands), tmp_path)
+def test_the_backward_threads_sum_as_the_cpu_does():
     torch.manual_seed(0)
-    x = torch.randn(5, 31, requires_grad=True)
-    for shape, strided in [((31,), True), ((5, 1), True), ((), False)]:
+    x = torch.randn(5, 32, requires_grad=True)
+    for shape in [(32,), (5, 1), ()]:
         y = torch.randn(shape, requires_grad=True)
         expected = torch.autograd.grad(function(x, y)[0].sum() * 0.5, (x, y))
-        for threads in (1, 7, 400):
-            dx, dy = torch.empty_like(x), torch.zeros(shape, dtype=torch.float64)
-            launch(library, [x, y if strided else y.repeat(5, 31), 0.5, dx, dy], x.shape, threads, strided)
-            torch.testing.assert_close((dx, dy.float()), expected)
+        for grid in GRIDS:
+            with host_twins(*grid):
+                torch.testing.assert_close(
+                    torch.autograd.grad(function(x, y)[0].sum() * 0.5, (x, y)), expected
+                )
 
 
 @needs_nvrtc
@@ -118,13 +91,56 @@ def test_an_unknown_architecture_is_refused():
             function.cubin(architecture)
 
 
+@needs_nvrtc
+def test_the_longest_and_widest_functions_compile():
+    builder = _elementwise.Builder("wide", [f"x{k}" for k in range(62)])
+    value = builder.argument(0)
+    for k in range(300):
+        value = builder.apply("multiply" if k % 2 else "add", [value, builder.argument(k % 62)])
+    assert builder.finish([value]).cubin("sm_75", "float32", ["float32"] * 2 + ["number"] * 60 + ["float32"])
+
+
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
-def test_the_dense_kernel_moves_16_bytes_at_a_time(tmp_path):
-    (tmp_path / "kernel.cu").write_text(bitgauge.elementwise(lambda x: x * x).source("cuda"))
-    subprocess.run(["nvcc", "--ptx", "kernel.cu"], cwd=tmp_path, check=True)
+@pytest.mark.parametrize("sums", [False, True])
+def test_the_kernels_move_16_bytes_at_a_time_and_spill_nothing(tmp_path, sums):
+    backward = bitgauge.elementwise(lambda x, y: math.tanh(x) * y)._lowered().gradient([0, 1], [0])
+    operands = ["float16"] * 4 + ["sum" if sums else "float16"]
+    (tmp_path / "kernel.cu").write_text(backward.source("cuda", "float32", operands))
+    options = ["-arch=sm_90", "--fmad=false", "-Xptxas=--warn-on-spills,--warning-as-error"]
+    subprocess.run(["nvcc", *options, "--cubin", "--keep", "kernel.cu"], cwd=tmp_path, check=True)
     ptx = (tmp_path / "kernel.ptx").read_text()
-    assert "ld.global.v4." in ptx
-    assert "st.global.v4." in ptx
+    assert "atom." not in ptx and "red." not in ptx
+    for kernel in ptx.split(".entry bitgauge_")[1:]:
+        if kernel.startswith(("dense", "packed")):
+            assert "ld.global.v4." in kernel
+            assert "st.global.wb.v4." in kernel
+            assert "global.v2." not in kernel
+
+
+@needs_gxx
+@needs_nvrtc
+@pytest.mark.parametrize("folders", [("cu13/lib", "cu13/lib"), ("cuda_runtime/lib", "cuda_nvrtc/lib")])
+def test_nvrtc_is_found_beside_the_runtime_that_pytorch_loaded(tmp_path, folders):
+    mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    (nvrtc,) = (path for path in mapped if "/libnvrtc.so" in path)
+    runtime, link = tmp_path / folders[0] / "libcudart.so.12", tmp_path / folders[1] / "libnvrtc.so.12"
+    for path in (runtime, link):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["g++", "-shared", "-x", "c++", "/dev/null", "-o", runtime], check=True)
+    # A library that only depends on NVRTC shows its functions, and is told apart from every installed copy.
+    subprocess.run(
+        ["g++", "-shared", "-Wl,--no-as-needed", nvrtc, f"-Wl,-rpath,{Path(nvrtc).parent}", "-o", link],
+        check=True,
+    )
+    program = f"""
+import ctypes
+from bitgauge import _elementwise
+ctypes.CDLL({str(runtime)!r})
+assert _elementwise.cuda_compiler_available()
+assert {str(link)!r} in open("/proc/self/maps").read()
+"""
+    environment = {name: value for name, value in os.environ.items() if name != "BITGAUGE_NVRTC"}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True)
 
 
 def test_source_checks_its_arguments():
