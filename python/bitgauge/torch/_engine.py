@@ -46,9 +46,8 @@ class ModuleEngine(Wrapper):
         if dtype or device is not None:
             self.module.to(device=device, dtype=self._input_type)
         self._timer = Timer()
-        place = cuda_device(self.module) if graphs else None
-        self._graphs = None if place is None else CudaGraphs(place)
-        if graphs and place is None:
+        self._graphs = CudaGraphs() if graphs else None
+        if graphs and cuda_device(self.module) is None:
             warnings.warn(
                 "init_inference: enable_cuda_graph has no effect, as the module is not on a CUDA device",
                 stacklevel=3,
@@ -62,6 +61,12 @@ class ModuleEngine(Wrapper):
             if self._graphs is not None:
                 return self._graphs.run(self.module, self._timer, args, kwargs)
             return self._timer.timed(self.module, lambda: self.module(*args, **kwargs))
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        # `to`, `half` and their like give the weights new memory, which the graphs would not follow.
+        if self._graphs is not None:
+            self._graphs = CudaGraphs()
+        return super()._apply(*args, **kwargs)
 
     def _cast(self, value: Any) -> Any:
         return (

@@ -27,6 +27,11 @@ def cuda_device(module: torch.nn.Module) -> torch.device | None:
     return None if has_tensors else torch.device("cuda", torch.cuda.current_device())
 
 
+def is_capturing() -> bool:
+    """Whether work is being recorded into a CUDA graph. It takes no time then, and nothing may wait for it."""
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
 class _Start(NamedTuple):
     device: torch.device | None
     event: Any
@@ -91,7 +96,7 @@ class Timer:
 
     def timed(self, module: torch.nn.Module, work: Callable[[], Any]) -> Any:
         """Counts `work` as one forward, unless it raises."""
-        if not self._enabled or self._thread.muted:
+        if not self._enabled or self._thread.muted or is_capturing():
             return work()
         start = self._begin(module)
         result = self.untimed(work)
@@ -108,7 +113,7 @@ class Timer:
     def _before(self, module: torch.nn.Module, _inputs: object) -> None:
         # This replaces the start of a forward that raised.
         if self._enabled and not self._thread.muted:
-            self._thread.start = self._begin(module)
+            self._thread.start = None if is_capturing() else self._begin(module)
 
     def _after(self, *_: object) -> None:
         start, self._thread.start = self._thread.start, None

@@ -1,5 +1,6 @@
 """The CUDA paths on a simulated device, where a launch returns before its work is done."""
 
+import copy
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
@@ -10,6 +11,14 @@ import bitgauge
 from bitgauge.torch import _cuda_graphs, _timer
 
 
+class Stream:
+    def __init__(self):
+        self.waited_for = []
+
+    def wait_stream(self, other):
+        self.waited_for.append(other)
+
+
 class Device:
     """`host` is the time in milliseconds, and `idle_at` when the queue will be empty."""
 
@@ -17,6 +26,7 @@ class Device:
         self.host = self.idle_at = 0.0
         self.waits = self.captures = 0
         self.capturing = None
+        self.stream = Stream()
 
     def launch(self, milliseconds, work):
         if self.capturing is not None:
@@ -25,7 +35,8 @@ class Device:
         return work()
 
     def wait(self, until):
-        assert self.capturing is None, "a capture may not wait"
+        if self.capturing is not None:
+            raise RuntimeError("operation not permitted when stream is capturing")
         self.waits += 1
         self.host = max(self.host, until)
 
@@ -53,7 +64,7 @@ class Device:
         return SimpleNamespace(launches=launches, replay=lambda: [self.launch(*each) for each in launches])
 
     @contextmanager
-    def capture(self, graph, stream):
+    def capture(self, graph, stream, capture_error_mode):
         self.captures += 1
         self.capturing = graph.launches
         try:
@@ -64,7 +75,7 @@ class Device:
 
 @pytest.fixture
 def device(monkeypatch):
-    device, stream = Device(), SimpleNamespace(wait_stream=lambda other: None)
+    device = Device()
     fakes = {
         "is_initialized": lambda: True,
         "current_device": lambda: 0,
@@ -72,14 +83,17 @@ def device(monkeypatch):
         "Event": device.event,
         "CUDAGraph": device.new_graph,
         "graph": device.capture,
-        "Stream": lambda: stream,
-        "current_stream": lambda which=None: stream,
+        "is_current_stream_capturing": lambda: device.capturing is not None,
+        "Stream": Stream,
+        "current_stream": lambda which=None: device.stream,
         "stream": nullcontext,
         "device": nullcontext,
     }
     for name, fake in fakes.items():
         monkeypatch.setattr(torch.cuda, name, fake)
     monkeypatch.setattr(_timer, "time", SimpleNamespace(perf_counter=lambda: device.host / 1e3))
+    # The simulated device's tensors are those with axes.
+    monkeypatch.setattr(_cuda_graphs, "_is_on", lambda tensor, _: tensor.dim() > 0)
     return device
 
 
@@ -102,9 +116,10 @@ def test_the_time_is_that_of_the_work_and_not_of_its_launch(device, use_cuda_eve
     device.launch(500, lambda: None)
     engine(torch.ones(2))
     engine(torch.ones(2), milliseconds=7)
+    engine(torch.ones(2))
     engine.module(torch.ones(2), 3)
     assert (device.waits == 0) == use_cuda_events
-    assert engine.model_times() == pytest.approx([40, 7, 3])
+    assert engine.model_times() == pytest.approx([40, 7, 40, 3])
 
 
 def test_unread_times_and_events_are_bounded(device, monkeypatch):
@@ -127,3 +142,60 @@ def test_graphs_follow_new_values_and_shapes_and_results_stay_the_callers(device
     for x, y in zip(inputs, results, strict=True):
         assert torch.equal(y, 2 * x)
     assert device.captures == _cuda_graphs.MOST_GRAPHS
+
+
+class Lambda(torch.nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        self.forward = forward
+
+
+def test_the_work_of_each_call_is_done_once(device):
+    seen = []
+    module = Lambda(lambda x: device.launch(1, lambda: seen.append(int(x))))
+    engine = bitgauge.init_inference(module, enable_cuda_graph=True)
+    for value in range(3):
+        engine(torch.tensor([value]))
+    assert (seen, device.captures) == ([0, 1, 2], 1)
+
+
+def test_a_tensor_on_the_host_is_not_baked_into_a_graph(device):
+    engine = bitgauge.init_inference(Lambda(lambda x: float(x)), enable_cuda_graph=True)
+    assert [engine(torch.tensor(value)) for value in (1.0, 2.0)] == [1, 2]
+
+
+def test_a_call_on_another_stream_waits_for_the_last(device):
+    engine = bitgauge.init_inference(Doubler(device), enable_cuda_graph=True)
+    first = device.stream
+    engine(torch.ones(1))
+    device.stream = Stream()
+    for _ in range(2):
+        engine(torch.ones(1))
+    assert device.stream.waited_for == [first]
+
+
+def test_new_weights_and_modes_get_new_graphs(device):
+    engine = bitgauge.init_inference(Doubler(device), enable_cuda_graph=True)
+    for captures, change in enumerate((engine.eval, engine.double, engine.train), start=1):
+        change()
+        for _ in range(2):
+            engine(torch.ones(1))
+        assert device.captures == captures
+    assert not copy.deepcopy(engine._graphs)._graphs
+
+
+@pytest.mark.parametrize("use_cuda_events", [True, False])
+def test_the_callers_own_capture_is_neither_timed_nor_nested(device, use_cuda_events):
+    engine = bitgauge.init_inference(Doubler(device), enable_cuda_graph=True)
+    engine.profile_model_time(use_cuda_events)
+    graph = device.new_graph()
+    with device.capture(graph, None, "global"):
+        engine(torch.ones(1))
+        engine.module(torch.ones(1))
+    assert (len(graph.launches), device.captures, engine.model_times()) == (2, 1, [])
+
+
+def test_a_forward_that_waits_is_refused_by_name(device):
+    engine = bitgauge.init_inference(Lambda(lambda x: device.wait(0)), enable_cuda_graph=True)
+    with pytest.raises(RuntimeError, match=r"enable_cuda_graph: .* must not wait"):
+        engine(torch.ones(1))
