@@ -6,8 +6,6 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from bitgauge._engine import OnnxEngine
-
 _SHORT_NAMES = {
     "fp16": "float16",
     "half": "float16",
@@ -74,6 +72,8 @@ def init_inference(
         from bitgauge.torch._int8_engine import Int8Engine
 
         return Int8Engine(model, calibration, place, threads, options)
+    from bitgauge._engine import OnnxEngine
+
     if name == "int8":
         return OnnxEngine._quantized(Path(model), calibration, place, threads, options)
     if name not in (None, "float32"):

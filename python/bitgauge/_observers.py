@@ -1,16 +1,16 @@
 """Observers for NumPy and any other DLPack array."""
 
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bitgauge import _core
 from bitgauge._arrays import capsule
+from bitgauge._methods import Method
 from bitgauge._warnings import warn_of_gaps
 
 QParams = tuple[NDArray[np.float32], NDArray[np.int32]]
-Method = Literal["mse", "percentile", "entropy", "minmax"]
 
 _EPS = float(np.finfo(np.float32).eps)
 

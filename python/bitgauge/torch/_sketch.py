@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from bitgauge import _core
-from bitgauge._observers import Method
+from bitgauge._methods import Method
 from bitgauge._warnings import warn_of_gaps
 from bitgauge.torch._bridge import capsule, outside_compiler
 from bitgauge.torch._observer_base import EPS, SYMMETRIC, Observer
