@@ -7,12 +7,11 @@ import os
 import pkgutil
 import platform
 import sys
-import traceback
 from pathlib import Path
 
 from bench import suites
-from bench.harness import ROOT, Skip
-from bench.table import Result, line, markdown
+from bench.harness import ROOT
+from bench.table import Result, collect, markdown
 
 # Without these, both sides spend the time of a large temporary in page faults. glibc reads them at start-up.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
@@ -26,18 +25,7 @@ def processor() -> str:
 
 
 def run_suite(name: str, full: bool) -> Result:
-    """Progress goes to standard error. A suite that fails does not cost the others their rows."""
-    result = Result()
-    try:
-        for row in importlib.import_module(f"bench.suites.{name}").run(full):
-            print(line(name, row), file=sys.stderr, flush=True)
-            result.rows.append(row)
-    except Skip as reason:
-        result.skipped = str(reason)
-    except Exception as error:
-        traceback.print_exc()
-        result.failed = type(error).__name__
-    return result
+    return collect(name, lambda: importlib.import_module(f"bench.suites.{name}").run(full))
 
 
 def main() -> None:

@@ -1,9 +1,11 @@
-"""The one Markdown table with which `./dev bench` ends."""
+"""The one Markdown table with which `./dev bench` ends, and bench/gpu.sh too."""
 
-from collections.abc import Mapping
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
-from bench.harness import Row
+from bench.harness import Row, Skip
 
 COLUMNS = ("benchmark", "case", "bitgauge", "peer", "figure", "target", "met", "note")
 
@@ -34,6 +36,21 @@ def line(suite: str, row: Row) -> str:
     target = ", ".join(f"{sign} {bound:g}{unit}" for sign, bound in bounds if bound is not None)
     mark = {True: "✓", False: "**missed**", None: ""}[row.met]
     return _cells(suite, row.case, row.ours, row.peer, f"{row.value:.4g}{unit}", target, mark, row.note)
+
+
+def collect(name: str, rows: Callable[[], Iterable[Row]]) -> Result:
+    """Progress goes to standard error. A suite that fails does not cost the others their rows."""
+    result = Result()
+    try:
+        for row in rows():
+            print(line(name, row), file=sys.stderr, flush=True)
+            result.rows.append(row)
+    except Skip as reason:
+        result.skipped = str(reason)
+    except Exception as error:
+        traceback.print_exc()
+        result.failed = type(error).__name__
+    return result
 
 
 def markdown(machine: str, results: Mapping[str, Result]) -> str:
