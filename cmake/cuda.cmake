@@ -30,6 +30,11 @@ endif()
 
 if(BITGAUGE_WITH_CUDA)
   find_package(CUDAToolkit REQUIRED GLOBAL)
+  # CMake 3.25.1, which Debian 12 has, does not know that nvcc 12 takes this flag.
+  if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_STANDARD_REQUIRED ON)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
