@@ -25,7 +25,7 @@ void measure(const std::string& path, std::int64_t size, int rounds, bool plain_
   if (!plain_only) {
     graph::Model model = graph::Model::load(path);
     graph::prepare(model);
-    observing.emplace(model, graph::tensors_to_observe(model, {}), engine::SessionOptions{});
+    observing.emplace(model, graph::watch_list(model), engine::SessionOptions{});
   }
   std::vector<double> plain_times;
   std::vector<double> observed_times;

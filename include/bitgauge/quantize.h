@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,16 +19,30 @@ namespace bitgauge {
 /// cancels the work, and nothing is written.
 using Progress = std::function<void(std::string_view stage, std::int64_t done, std::int64_t total)>;
 
+/// Limits on the error. Layers fall back to dynamic ranges, and then to float, until they are kept.
+struct Budget {
+  /// The least signal-to-noise of every output, in decibels.
+  std::optional<double> min_sqnr;
+  /// The most that may be lost: points of top-1 accuracy with `labels`, or else units of `metric`.
+  std::optional<double> max_drop;
+  /// The class of each sample of the data.
+  std::filesystem::path labels;
+  /// Scores the model in a file that lasts only for the call. Higher is better.
+  std::function<double(const std::filesystem::path& model)> metric;
+};
+
 struct QuantizeOptions {
   std::filesystem::path model;
   std::filesystem::path output;
-  /// With `statistics`, the samples serve only to verify, and the path may be empty.
+  /// With `statistics` or in dynamic mode, the path may be empty.
   DataOptions data;
   /// Files from `calibrate`, in any order, to merge in place of a pass over the data.
   std::vector<std::filesystem::path> statistics;
   RangeMethod method = RangeMethod::mse;
   double percentile = RangeOptions().percentile;
   Target target = Target::portable;
+  Mode mode = Mode::calibrated;
+  Budget budget;
   /// Node names and operator types that stay float.
   std::vector<std::string> exclude;
   /// On how many samples to compare the two models; 0 skips that.
@@ -39,7 +54,7 @@ struct QuantizeOptions {
   Progress progress;
 };
 
-/// Calibrates in one pass, and writes the INT8 model whole or not at all.
+/// Calibrates, and writes the INT8 model whole or not at all.
 QuantizeSummary quantize(const QuantizeOptions& options);
 
 struct CalibrateOptions {

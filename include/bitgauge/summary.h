@@ -45,6 +45,8 @@ struct OutputNoise {
   std::string name;
   double sqnr = 0;
   std::optional<Channel> worst_channel;
+  /// The mean over the samples of the cosine between their two outputs.
+  std::optional<double> cosine;
 };
 
 /// Two models run on the same samples.
@@ -69,18 +71,44 @@ struct FloatNode {
   std::string reason;
 };
 
+/// How often each repair was kept.
+struct Repairs {
+  std::int64_t smoothed_tensors = 0;
+  std::int64_t equalized_tensors = 0;
+  std::int64_t corrected_biases = 0;
+  std::int64_t narrowed_weights = 0;
+  /// Whether the rescaled tensors were calibrated again. If not, their ranges are their extremes.
+  bool second_pass = false;
+};
+
+struct BudgetSummary {
+  /// Those that it was judged on; 0 if only a metric judged.
+  std::int64_t samples = 0;
+  /// How many variants of the model were run.
+  std::int64_t trials = 0;
+  /// Of the noisiest output.
+  std::optional<double> sqnr;
+  std::optional<double> drop;
+  /// The names of layers, those that caused the most error first.
+  std::vector<std::string> made_dynamic;
+  std::vector<std::string> made_float;
+};
+
 struct QuantizeSummary {
   FileSummary float_model;
   FileSummary int8_model;
   DataSummary data;
   RangeMethod method = RangeMethod::mse;
   Target target = Target::portable;
+  Mode mode = Mode::calibrated;
   Milliseconds calibration_time{};
   /// NaN and infinities that calibration skipped, by tensor.
   std::map<std::string, std::int64_t> non_finite;
   /// How many nodes of each operator type run on integers.
   std::map<std::string, std::int64_t> integer_nodes;
   std::vector<FloatNode> float_nodes;
+  Repairs repairs;
+  std::optional<BudgetSummary> budget;
   std::optional<Comparison> comparison;
   std::vector<std::string> warnings;
 };

@@ -11,4 +11,10 @@ enum class Target : std::uint8_t {
   tensorrt,  ///< NVIDIA TensorRT: symmetric int8 activations and float biases.
 };
 
+/// When the ranges of activations are found.
+enum class Mode : std::uint8_t {
+  calibrated,  ///< Once, from samples. The command calls it `static`.
+  dynamic,     ///< In every run, with no data beforehand. Only MatMul and Gemm can do that.
+};
+
 }  // namespace bitgauge

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FLAG = re.compile(
-    r"(?<![^ ])--(?=(samples|batch|workers|size|fit|pad|mean|std|bgr"
-    r"|method|percentile|exclude|verify|report|threads)\b)"
+    r"(?<![^ ])--(samples|batch|workers|size|fit|pad|mean|std|bgr|min-sqnr|max-drop"
+    r"|method|percentile|exclude|verify|report|threads|mode|labels)\b"
 )
 
 
 def without_flags(message: str) -> str:
     """The library's messages name the command's flags, and each has a keyword of the same name here."""
-    return _FLAG.sub("", message)
+    return _FLAG.sub(lambda flag: flag[1].replace("-", "_"), message)
 
 
 @contextmanager

@@ -68,12 +68,17 @@ def _reader(batches: Iterator[Any]) -> Callable[[list[str]], list[Any] | None]:
 
 def quantize(
     model: str | os.PathLike[str],
-    data: str | os.PathLike[str] | Iterable[Any],
+    data: str | os.PathLike[str] | Iterable[Any] | None,
     output: str | os.PathLike[str],
     *,
     method: str = "mse",
     percentile: float | None = None,
     target: str = "portable",
+    mode: str = "static",
+    min_sqnr: float | None = None,
+    max_drop: float | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    metric: Callable[[Path], float] | None = None,
     exclude: str | Iterable[str] = (),
     verify: int = 32,
     samples: int | None = None,
@@ -85,6 +90,10 @@ def quantize(
 
     `data` is a path, an `ImageFolder`, an array or dict of arrays, or an iterable of batches, which is
     read once. A batch is an array, a tuple of them in the model's order, or a dict by input name.
+    With `mode="dynamic"` it may be None.
+
+    `min_sqnr` and `max_drop` are a budget. The drop is in points of top-1 accuracy by the file `labels`, or in
+    units of `metric`, which is given the path of a model and returns its score, higher being better.
     `report` names an HTML page to write, with each layer's error, range and time.
     """
     from bitgauge import _onnx
@@ -96,8 +105,14 @@ def quantize(
         )
     if percentile is not None and method != "percentile":
         raise ValueError('percentile needs method="percentile"')
+    if metric is not None and not callable(metric):
+        raise TypeError(f"metric must be a function of a model's path, but is {type(metric).__name__}")
+    if max_drop is not None and metric is None and labels is None:
+        raise ValueError("max_drop needs labels or a metric")
     next_batch = None
-    if type(data) is ImageFolder:
+    if data is None and mode == "dynamic":
+        options = data_options("")
+    elif type(data) is ImageFolder:
         # Opened again for this model, the images take its size, layout and type.
         given = {name: value for name, value in (("samples", samples), ("batch", batch)) if value is not None}
         options = data_options(data._path, **data._options | given)
@@ -105,6 +120,8 @@ def quantize(
         options = data_options(data, samples, batch)
     else:
         options, next_batch = data_options("", samples), _reader(batches_of(data, batch))
+        if labels is not None:
+            raise ValueError("labels are for data in files; for other data, give a metric")
     excluded = [exclude] if isinstance(exclude, str) else list(exclude)
     share = 99.99 if percentile is None else percentile
     with keyword_errors():
@@ -120,6 +137,11 @@ def quantize(
             verify,
             threads,
             report,
+            mode,
+            min_sqnr,
+            max_drop,
+            labels,
+            None if metric is None else lambda path: float(metric(path)),
         )
     summary: dict[str, Any] = json.loads(text)
     summary["warnings"] = [without_flags(message) for message in summary["warnings"]]

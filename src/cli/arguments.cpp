@@ -85,6 +85,19 @@ void add_common(CLI::App& app, DataOptions& data, int& threads, bool& json) {
   app.add_flag("--bgr", image.bgr, "Feed channels as blue, green, red");
 }
 
+CLI::Option* add_labels(CLI::App& app, std::filesystem::path& labels, const std::string& use) {
+  return app
+      .add_option("--labels", labels, "Rows of file,label (for arrays, a label on each row), for " + use)
+      ->type_name("FILE.csv");
+}
+
+void add_budget(CLI::App& app, Budget& budget) {
+  app.option_defaults()->group("BUDGET (layers fall back to dynamic, then float, until it is met)");
+  app.add_option("--min-sqnr", budget.min_sqnr, "The least signal-to-noise of every output")->type_name("DB");
+  app.add_option("--max-drop", budget.max_drop, "The most top-1 accuracy to lose")->type_name("POINTS");
+  add_labels(app, budget.labels, "--max-drop");
+}
+
 CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
   CLI::App& command =
       *app.add_subcommand("quantize", "Calibrate an ONNX model on your data and write it in INT8");
@@ -98,6 +111,8 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
           ->type_name("P");
   add_choice<Target>(command, "--target", options.target,
                      "Where the model will run (default: portable, right on every CPU)");
+  add_choice<Mode>(command, "--mode", options.mode,
+                   "dynamic needs no data, and takes only MatMul and Gemm (default: static)");
   command.add_option("--exclude", options.exclude, "Node names or operator types to keep in float")
       ->delimiter(',')
       ->option_text("NAME[,NAME...]");
@@ -105,11 +120,12 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
       ->type_name("N");
   command
       .add_option("--stats", options.statistics,
-                  "Files from `bitgauge calibrate` to merge; --data then only verifies")
+                  "Files from `bitgauge calibrate` to merge in place of a first pass")
       ->option_text("FILE...");
   command.add_option("--report", options.report, "Write a page with each layer's error, range and time")
       ->type_name("FILE.html");
   add_common(command, options.data, options.threads, json);
+  add_budget(command, options.budget);
   command.get_option("--data")->required(false);
   for (const char* flag :
        {"--samples", "--batch", "--workers", "--size", "--fit", "--pad", "--mean", "--std", "--bgr"}) {
@@ -150,10 +166,7 @@ void add_evaluate(CLI::App& app, EvaluateOptions& options, bool& json) {
       *app.add_subcommand("evaluate", "Compare a float model and an INT8 model: error, agreement and speed");
   command.add_option("float", options.float_model, "The reference")->required()->type_name("FLOAT.onnx");
   command.add_option("int8", options.int8_model, "The model to judge")->required()->type_name("INT8.onnx");
-  command
-      .add_option("--labels", options.labels,
-                  "Rows of file,label (for arrays, a label on each row), for accuracy")
-      ->type_name("FILE.csv");
+  add_labels(command, options.labels, "accuracy");
   add_common(command, options.data, options.threads, json);
   command.footer("Example: bitgauge evaluate resnet18.onnx resnet18.int8.onnx --data val/ --labels val.csv");
 }

@@ -26,6 +26,8 @@ const char* launched_rank() {
 std::optional<QuantizeSummary> execute(const QuantizeOptions& options) {
   if (launched_rank() == nullptr) return quantize(options);
   if (!options.statistics.empty()) fail("--stats leaves no calibration to share out; run it without mpirun");
+  if (options.mode == Mode::dynamic)
+    fail("--mode dynamic has no calibration to share out; run it without mpirun");
   return pipeline::quantize_across(*join_mpi_job(), options);
 }
 

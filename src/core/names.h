@@ -20,6 +20,8 @@ template <>
 inline constexpr auto names_of<RangeMethod> =
     std::to_array<std::string_view>({"mse", "minmax", "percentile", "entropy"});
 template <>
+inline constexpr auto names_of<Mode> = std::to_array<std::string_view>({"static", "dynamic"});
+template <>
 inline constexpr auto names_of<Fit> = std::to_array<std::string_view>({"crop", "stretch", "letterbox"});
 
 template <class Enum>

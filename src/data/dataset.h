@@ -59,6 +59,8 @@ class Dataset {
   /// A pass over min(limit, available) samples: images spread evenly over the sorted folder, so that a folder
   /// for each class is sampled fairly, and arrays from the start. The dataset must outlive the stream.
   virtual std::unique_ptr<BatchStream> stream(std::int64_t limit, Shard shard) const = 0;
+  /// False if passes after the first give only its beginning.
+  virtual bool repeats() const { return true; }
 };
 
 /// Finds the samples and checks them against `inputs`, reading headers at most. `options.samples` is for the

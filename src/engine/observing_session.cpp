@@ -1,10 +1,13 @@
 #include "engine/observing_session.h"
 
+#include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <thread>
 
 #include "core/fail.h"
 #include "core/scratch_folder.h"
+#include "data/padding.h"
 #include "engine/runtime.h"
 #include "graph/marks.h"
 
@@ -31,21 +34,67 @@ class KernelExecutor final : public Executor {
   int threads_;
 };
 
+/// How many channels ONNX Runtime interleaves on this processor.
+std::int64_t block_width() {
+  static const std::int64_t width = [] {
+    const ScratchFolder scratch;
+    graph::write_block_probe(scratch.path() / "probe.onnx");
+    Tensor places(DType::float32, {1, graph::probe_channels, 1, 2});
+    std::iota(places.view().as<float>(), places.view().as<float>() + places.view().size(), 0.0F);
+    const Session probe(scratch.path() / "probe.onnx", {.threads = 1}, "the probe of its layout");
+    // The second position of the first channel.
+    return static_cast<std::int64_t>(probe.run({&places, 1}).outputs[0].view().as<float>()[1]);
+  }();
+  return width;
+}
+
 struct Kernel {
-  observe::Sketch& sketch;
+  const graph::Watch& watch;
+  Observed& observed;
+  const data::Padding& padding;
+  /// 1 outside the blocked layout.
+  std::int64_t block;
   int threads;
+
+  void count(const float* values, const Dims& shape, const Executor& executor) const {
+    const std::int64_t size = element_count(shape);
+    if (watch.range) observed.sketch.observe({values, DType::float32, {size}}, executor);
+    if (size == 0 || shape.empty()) return;
+    if (watch.axis == graph::ChannelAxis::last) {
+      const std::int64_t channels = shape[shape.size() - 1];
+      observed.channels.observe(values, {.positions = size / channels, .block = channels}, executor);
+    } else if (watch.axis == graph::ChannelAxis::second && shape.size() > 1) {
+      observed.channels.observe(values, {shape[0], shape[1] / block, size / shape[0] / shape[1], block},
+                                executor);
+    }
+  }
+
+  void count_real(const float* values, const Dims& shape, const Executor& executor) const {
+    const std::span<const std::uint8_t> real = padding.real_positions(shape);
+    if (real.empty() || watch.axis == graph::ChannelAxis::second || element_count(shape) == 0)
+      return count(values, shape, executor);
+    const std::int64_t each = element_count(shape) / std::ssize(real);
+    std::vector<float> kept;
+    kept.reserve(element_count(shape));
+    for (std::int64_t position = 0; position < std::ssize(real); ++position) {
+      if (real[position] != 0)
+        kept.insert(kept.end(), values + position * each, values + (position + 1) * each);
+    }
+    const std::int64_t channels = shape[shape.size() - 1];
+    count(kept.data(), {std::ssize(kept) / channels, channels}, executor);
+  }
 
   void Compute(OrtKernelContext* raw_context) const {
     const Ort::KernelContext context(raw_context);
     const Ort::ConstValue seen = context.GetInput(1);
-    const auto count = static_cast<std::int64_t>(seen.GetTensorTypeAndShapeInfo().GetElementCount());
-    sketch.observe({seen.GetTensorRawData(), DType::float32, {count}}, KernelExecutor(context, threads));
+    const Dims shape(seen.GetTensorTypeAndShapeInfo().GetShape());
+    count_real(seen.GetTensorData<float>(), shape, KernelExecutor(context, threads));
 
     // The output is declared an alias of the first input, so there is normally nothing to copy.
     const Ort::ConstValue through = context.GetInput(0);
     void* const output =
         context.GetOutput(0, through.GetTensorTypeAndShapeInfo().GetShape()).GetTensorMutableRawData();
-    if (output != through.GetTensorRawData() && count > 0) {
+    if (output != through.GetTensorRawData() && element_count(shape) > 0) {
       std::memcpy(output, through.GetTensorRawData(), through.GetTensorSizeInBytes());
     }
   }
@@ -54,8 +103,9 @@ struct Kernel {
 }  // namespace
 
 struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
-  Operator(std::size_t tensors, int threads)
-      : sketches(tensors),
+  Operator(std::span<const graph::Watch> watches, int threads)
+      : watches(watches.begin(), watches.end()),
+        observed(watches.size()),
         threads(threads > 0 ? threads : std::max<int>(1, std::thread::hardware_concurrency())) {
     GetAliasMap = [](int** inputs, int** outputs) -> std::size_t {
       static int first = 0;
@@ -68,9 +118,10 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
 
   // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): ONNX Runtime's base class calls them by name.
   void* CreateKernel(const OrtApi&, const OrtKernelInfo* info) const {
-    return new Kernel{
-        sketches.at(Ort::ConstKernelInfo(info).GetAttribute<std::int64_t>(graph::observer_attribute)),
-        threads};
+    const Ort::ConstKernelInfo node(info);
+    const auto index = node.GetAttribute<std::int64_t>(graph::observer_attribute);
+    const bool blocked = node.GetAttribute<std::int64_t>(graph::blocked_attribute) != 0;
+    return new Kernel{watches.at(index), observed.at(index), padding, blocked ? block_width() : 1, threads};
   }
   const char* GetName() const { return graph::observer_op; }
   std::size_t GetInputTypeCount() const { return 2; }
@@ -79,7 +130,7 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
   ONNXTensorElementDataType GetOutputType(std::size_t) const { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; }
   // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
-  Session open(graph::Model model, std::span<const std::string> tensors, const SessionOptions& options) {
+  Session open(graph::Model model, const SessionOptions& options) {
     const std::string name = quote(model.files().front().string());
     const auto with_observers = [&] {
       Ort::SessionOptions result = runtime_options(options);
@@ -89,7 +140,7 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
     const ScratchFolder scratch;
     const auto marked = scratch.path() / "marked.onnx";
     const auto optimised = scratch.path() / "optimised.onnx";
-    graph::add_marks(model, tensors);
+    graph::add_marks(model, watches);
     model.save(marked, true);
 
     // This session is made only for the graph that it saves. Weights go to a file apart, which we need not
@@ -99,7 +150,7 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
     optimising.AddConfigEntry("session.optimized_model_external_initializers_file_name", "optimised.data");
     optimising.AddConfigEntry("session.disable_prepacking", "1");
     open_session(marked, optimising, name);
-    graph::thread_marks(optimised);
+    graph::thread_marks(optimised, watches);
 
     Ort::SessionOptions running = with_observers();
     running.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
@@ -108,20 +159,25 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
     return Session(std::make_unique<Session::State>(open_session(optimised, running, name), name));
   }
 
-  mutable std::vector<observe::Sketch> sketches;
+  std::vector<graph::Watch> watches;
+  mutable std::vector<Observed> observed;
+  data::Padding padding;  // Of the batch that is running.
   int threads;
   Ort::CustomOpDomain domain{graph::observer_domain};
 };
 
-ObservingSession::ObservingSession(const graph::Model& model, std::span<const std::string> tensors,
+ObservingSession::ObservingSession(const graph::Model& model, std::span<const graph::Watch> watches,
                                    const SessionOptions& options)
-    : operator_((runtime(), std::make_unique<Operator>(tensors.size(), options.threads))),
-      session_(operator_->open(model, tensors, options)) {}
+    : operator_((runtime(), std::make_unique<Operator>(watches, options.threads))),
+      session_(operator_->open(model, options)) {}
 
 ObservingSession::~ObservingSession() = default;
 
-Session::Result ObservingSession::run(std::span<const Tensor> inputs) { return session_.run(inputs); }
+Session::Result ObservingSession::run(std::span<const Tensor> inputs) {
+  operator_->padding = {session_.input_names(), inputs};
+  return session_.run(inputs);
+}
 
-const std::vector<observe::Sketch>& ObservingSession::sketches() const { return operator_->sketches; }
+const std::vector<Observed>& ObservingSession::observed() const { return operator_->observed; }
 
 }  // namespace bitgauge::engine

@@ -6,23 +6,30 @@
 #include <vector>
 
 #include "engine/session.h"
-#include "graph/model.h"
+#include "graph/watch.h"
+#include "observe/channels.h"
 #include "observe/sketch.h"
 
 namespace bitgauge::engine {
+
+/// What the runs have seen of one tensor, as far as its Watch asked. Padded positions are left out.
+struct Observed {
+  observe::Sketch sketch;
+  observe::ChannelTotals channels;
+};
 
 /// A model with an observer inside the graph for each of some tensors, so that no activation outlives its
 /// use.
 class ObservingSession {
  public:
-  ObservingSession(const graph::Model& model, std::span<const std::string> tensors,
+  ObservingSession(const graph::Model& model, std::span<const graph::Watch> watches,
                    const SessionOptions& options);
   ~ObservingSession();
 
   /// One call at a time.
   Session::Result run(std::span<const Tensor> inputs);
-  /// All that the runs have seen, in the order of `tensors`.
-  const std::vector<observe::Sketch>& sketches() const;
+  /// In the order of `watches`.
+  const std::vector<Observed>& observed() const;
 
  private:
   struct Operator;

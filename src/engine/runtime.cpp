@@ -57,7 +57,11 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
   result.SetIntraOpNumThreads(options.threads > 0 ? options.threads : default_threads());
   // Threads that spin between runs would slow the other model of a comparison, and the readers of samples.
   result.AddConfigEntry("session.force_spinning_stop", "1");
-  if (!options.integer_kernels) result.AddConfigEntry("session.disable_quant_qdq", "1");
+  if (!options.integer_kernels) {
+    result.AddConfigEntry("session.disable_quant_qdq", "1");
+    // A dynamic layer has only an integer kernel. With this it takes the slower one that cannot saturate.
+    result.AddConfigEntry("session.x64quantprecision", "1");
+  }
   if (options.device.kind == Device::Kind::cuda) add_cuda(result, options.device.index);
   if (!options.recording_folder.empty()) result.EnableProfiling((options.recording_folder / "nodes").c_str());
   return result;

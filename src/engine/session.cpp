@@ -59,6 +59,8 @@ Session::Session(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Session::Session(Session&& other) noexcept = default;
 Session::~Session() = default;
 
+const std::vector<std::string>& Session::input_names() const { return state_->inputs; }
+
 const std::vector<std::string>& Session::output_names() const { return state_->outputs; }
 
 Session::Result Session::run(std::span<const Tensor> inputs) const { return run(views_of(inputs)); }

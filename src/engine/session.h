@@ -43,6 +43,7 @@ class Session {
   Session(Session&& other) noexcept;
   ~Session();
 
+  const std::vector<std::string>& input_names() const;
   /// The outputs that are tensors of numbers, in the order of `Result::outputs`.
   const std::vector<std::string>& output_names() const;
   /// `inputs` are in the model's order.

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "graph/model.h"
+#include "graph/watch.h"
 
 namespace bitgauge::graph {
 
@@ -13,12 +14,19 @@ namespace bitgauge::graph {
 inline constexpr const char* observer_domain = "bitgauge";
 inline constexpr const char* observer_op = "Observe";
 inline constexpr const char* observer_attribute = "index";
+/// Set to 1 where `seen` is in ONNX Runtime's blocked layout.
+inline constexpr const char* blocked_attribute = "blocked";
 
-/// Step one: observer i hangs off `tensors[i]` as a side branch, which leaves the optimiser a free hand.
-void add_marks(Model& model, std::span<const std::string> tensors);
+/// Step one: observer i hangs off `watches[i]` as a side branch, which leaves the optimiser a free hand.
+void add_marks(Model& model, std::span<const Watch> watches);
 
 /// Step two, on the file in which ONNX Runtime saved the optimised graph. It would run side branches last and
 /// keep every activation until then, so each observer moves into the path of the tensor it sees.
-void thread_marks(const std::filesystem::path& optimised);
+void thread_marks(const std::filesystem::path& optimised, std::span<const Watch> watches);
+
+/// Writes a model that takes a tensor of [1, `probe_channels`, 1, 2] out of the blocked layout. How wide the
+/// blocks are depends on the processor, and only what this model gives can tell.
+void write_block_probe(const std::filesystem::path& path);
+inline constexpr int probe_channels = 64;
 
 }  // namespace bitgauge::graph

@@ -5,7 +5,10 @@
 #include <unordered_set>
 
 #include "core/dispatch.h"
+#include "graph/activations.h"
 #include "graph/rules.h"
+#include "graph/structure.h"
+#include "graph/tables.h"
 
 namespace bitgauge::graph {
 namespace {
@@ -24,8 +27,10 @@ class Planner {
         learned_(document.learned_activations),
         calibration_(calibration),
         plan_{.target = options.target} {
+    const std::vector<std::string_view> fragile = find_fragile_nodes(editor_);
     for (int index = 0; index < editor_.node_count(); ++index)
-      verdicts_.push_back(judge(editor_, index, options));
+      verdicts_.push_back(judge(editor_, index, options, fragile[index]));
+    settle_tables(editor_, verdicts_, options.target);
   }
 
   Plan run() && {
@@ -70,7 +75,10 @@ class Planner {
         return found->second.parameters;
       const int parent = editor_.producer(tensor);
       if (const auto found = calibration_->ranges.find(tensor); found != calibration_->ranges.end()) {
-        return ActivationParameters::covering(found->second, !on_cpu());
+        Range range = found->second;
+        if (const auto floor = activation_floor(editor_, tensor); floor && on_cpu())
+          range.min = std::max<double>(range.min, *floor);
+        return ActivationParameters::covering(range, !on_cpu());
       }
       if (parent < 0) break;
       const onnx::NodeProto& node = editor_.node(parent);
@@ -117,6 +125,7 @@ class Planner {
   /// Empty if the step is to run on integers.
   std::string objection_to(const Step& step) const {
     if (is_layer(step)) return missing_range(step);
+    if (step.inputs.empty()) return "";
     const onnx::NodeProto& node = editor_.node(step.node);
     const std::vector<std::string> inputs = inputs_of(step);
     const auto integer = [&](const std::string& tensor) { return is_integer(tensor); };
@@ -175,7 +184,7 @@ class Planner {
     if (step.kind == Kind::movement) {
       for (const std::string& result : step.results)
         plan_.tensors.try_emplace(result, plan_.tensors.at(inputs[0]));
-    } else if (on_cpu() && step.kind != Kind::product) {
+    } else if (on_cpu() && (step.kind == Kind::convolution || step.kind == Kind::combination)) {
       quantize_result(step);
     }
     plan_.steps.push_back(step);
@@ -201,6 +210,9 @@ class Planner {
       integer[step.node] = !is(editor_.node(step.node), "Relu");
       if (step.bias) integer[step.bias->node] = true;
       if (step.clamp) integer[step.clamp->node] = true;
+      if (is_layer(step) || step.inputs.empty())
+        plan_.layers.push_back(
+            {editor_.node(step.node).name(), step.kind, on_cpu() && has_dynamic_form(editor_, step)});
     }
     for (int index = 0; index < editor_.node_count(); ++index) {
       const onnx::NodeProto& node = editor_.node(index);
@@ -226,8 +238,8 @@ class Planner {
 
 }  // namespace
 
-std::vector<std::string> tensors_to_observe(Model& model, const PlanOptions& options) {
-  return Planner(model.document(), options, nullptr).run().calibrated;
+Plan draft_plan(Model& model, const PlanOptions& options) {
+  return Planner(model.document(), options, nullptr).run();
 }
 
 Plan make_plan(Model& model, const PlanOptions& options, const Calibration& calibration) {

@@ -13,6 +13,7 @@
 #include "bitgauge/target.h"
 #include "graph/model.h"
 #include "graph/parameters.h"
+#include "observe/channels.h"
 
 namespace bitgauge::graph {
 
@@ -23,6 +24,8 @@ struct Step {
     product,      ///< Gemm and MatMul, whose kernels can give float.
     combination,  ///< Makes new values from quantized ones: worth it only beside other integer nodes.
     movement,     ///< Keeps values, and so its input's parameters.
+    dynamic,      ///< A product that finds its input's range in each run. It reads float and gives float.
+    lookup,       ///< Takes rows from an embedding table, and gives float.
   };
   /// Which input of which node.
   struct Slot {
@@ -44,6 +47,8 @@ struct Step {
   std::optional<int> weight_axis;
   std::optional<Slot> bias;
   std::optional<Clamp> clamp;
+  /// The table of a lookup, or the one whose rows are a layer's filters.
+  std::string table;
   /// The tensors that leave the step: after the bias and the clamp.
   std::vector<std::string> results;
 };
@@ -55,6 +60,13 @@ struct QuantizedTensor {
 };
 
 struct Plan {
+  struct Layer {
+    std::string name;
+    Step::Kind kind;
+    /// Whether it is static, and could be dynamic.
+    bool has_dynamic_form;
+  };
+
   Target target = Target::portable;
   std::vector<Step> steps;
   std::map<std::string, QuantizedTensor> tensors;
@@ -63,7 +75,12 @@ struct Plan {
   /// How many nodes of each operator type the steps hold.
   std::map<std::string, std::int64_t> integer_nodes;
   std::vector<FloatNode> float_nodes;
+  /// The nodes with a weight or table in integers, in order.
+  std::vector<Layer> layers;
 };
+
+/// What a budget made of a layer.
+enum class Fallback : std::uint8_t { dynamic, floating };
 
 struct PlanOptions {
   Target target = Target::portable;
@@ -71,16 +88,21 @@ struct PlanOptions {
   std::set<std::string> exclude;
   /// Whether layers whose weights came without Q/DQ nodes stay float.
   bool learned_weights_only = false;
+  /// Whether every product is dynamic, and nothing has a range.
+  bool dynamic = false;
+  /// By the name of the node.
+  std::map<std::string, Fallback> fallbacks;
 };
 
 struct Calibration {
   std::map<std::string, Range> ranges;
   /// Observed tensors that gave no range, each with the words that say why, such as "held no finite value".
   std::map<std::string, std::string> unusable;
+  std::map<std::string, observe::Channels> channels;
 };
 
-/// The tensors of a prepared model that `make_plan` will want ranges for.
-std::vector<std::string> tensors_to_observe(Model& model, const PlanOptions& options);
+/// The plan for a prepared model if every tensor had a range. Its parameters mean nothing.
+Plan draft_plan(Model& model, const PlanOptions& options);
 Plan make_plan(Model& model, const PlanOptions& options, const Calibration& calibration);
 
 /// The entries that are neither the name nor the operator type of any node.

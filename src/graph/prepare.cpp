@@ -83,7 +83,7 @@ void prepare(Model& model) {
     tidy(document);
     upgrade(proto);
     for (const auto rewrite :
-         {name_nodes, fold_constants, lift_qdq, fold_constants, drop_copies, fold_affine}) {
+         {name_nodes, fold_constants, widen_half, lift_qdq, fold_constants, drop_copies, fold_affine}) {
       Editor editor(document);
       rewrite(editor);
       tidy(document);

@@ -108,6 +108,18 @@ Verdict matmul(const Subject& subject) {
   return verdict;
 }
 
+Verdict gather(const Subject& subject) {
+  const auto& [editor, index, node, options] = subject;
+  const Dims shape = editor.constant_shape(node.input(0)).value_or(Dims{});
+  if (shape.size() != 2 || element_count(shape) == 0 || int_attribute(node, "axis", 0) != 0 ||
+      options.learned_weights_only)
+    return no_kernel;
+  if (!subject.all_finite(node.input(0))) return "its table holds NaN or infinity";
+  Step step = subject.step(Kind::lookup, {});
+  step.table = node.input(0);
+  return step;
+}
+
 Verdict combination(const Subject& subject) {
   std::vector<int> inputs(subject.node.input_size());
   std::iota(inputs.begin(), inputs.end(), 0);
@@ -133,6 +145,7 @@ const std::map<std::string_view, Verdict (*)(const Subject&)> rules{
     {"ConvTranspose", conv_transpose},
     {"Gemm", gemm},
     {"MatMul", matmul},
+    {"Gather", gather},
     {"Add", combination},
     {"Concat", combination},
     {"AveragePool", average_pool},
@@ -173,16 +186,26 @@ bool moves_values(const onnx::NodeProto& node) {
   return is_standard(node) && movers.contains(node.op_type());
 }
 
-Verdict judge(const Editor& editor, int index, const PlanOptions& options) {
+bool has_dynamic_form(const Editor& editor, const Step& step) {
+  return step.kind == Kind::product && step.weight_axis &&
+         int_attribute(editor.node(step.node), "transA", 0) == 0;
+}
+
+Verdict judge(const Editor& editor, int index, const PlanOptions& options, std::string_view fragility) {
   const Subject subject{editor, index, editor.node(index), options};
   const onnx::NodeProto& node = subject.node;
   if (subject.excluded(node)) return "excluded";
+  const auto fallback = options.fallbacks.find(node.name());
+  if (fallback != options.fallbacks.end() && fallback->second == Fallback::floating)
+    return "the budget needs it in float";
+  // Where a model was trained with fake quantization, the training has decided.
+  if (!fragility.empty() && editor.document().learned_activations.empty()) return std::string(fragility);
   if (is(node, "If") || is(node, "Loop") || is(node, "Scan"))
     return "the graphs inside control flow are skipped";
   const auto rule = rules.find(node.op_type());
   if (!is_standard(node) || (rule == rules.end() && !moves_values(node))) return no_kernel;
   for (const std::string& tensor :
-       {node.output(0), rule == rules.end() ? node.input(0) : input_of(node, 1)}) {
+       {node.output(0), rule == rules.end() || is(node, "Gather") ? node.input(0) : input_of(node, 1)}) {
     const DType type = editor.dtype(tensor).value_or(DType::float32);
     if (type != DType::float32)
       return fmt::format("it computes in {}, and only float32 is quantized", name_of(type));
@@ -190,8 +213,15 @@ Verdict judge(const Editor& editor, int index, const PlanOptions& options) {
   if (rule == rules.end()) return subject.step(Kind::movement, {0});
 
   Verdict verdict = rule->second(subject);
-  if (Step* step = std::get_if<Step>(&verdict); step != nullptr && options.target != Target::tensorrt)
+  Step* const step = std::get_if<Step>(&verdict);
+  if (step == nullptr || step->kind == Kind::lookup) return verdict;
+  if (options.dynamic || fallback != options.fallbacks.end()) {
+    if (!has_dynamic_form(editor, *step)) return "only products with a weight can be dynamic";
+    step->kind = Kind::dynamic;
+    step->inputs.clear();
+  } else if (options.target != Target::tensorrt) {
     join_clamp(subject, *step);
+  }
   return verdict;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <utility>
 
 namespace bitgauge::graph {
@@ -10,6 +11,9 @@ namespace {
 
 /// Half of int32's range.
 constexpr double bias_limit = 0x1p30;
+
+/// A repair must take this share off the noise that the weights cause.
+constexpr double least_saving = 0.05;
 
 /// Rounds half to even, for magnitudes below 2^22, without a call into the maths library.
 float round_small(float value) { return value + 0x1.8p23F - 0x1.8p23F; }
@@ -27,7 +31,7 @@ class FilterRounder {
   std::span<const float> round(std::span<const float> filter, float scale, std::int64_t kernel) {
     for (std::size_t i = 0; i < filter.size(); ++i) {
       const float exact = filter[i] / scale;
-      levels_[i] = round_small(exact);
+      levels_[i] = std::clamp(round_small(exact), -limit_, limit_);
       errors_[i] = levels_[i] - exact;
     }
     for (std::int64_t begin = 0; kernel > 1 && begin < std::ssize(filter); begin += kernel)
@@ -66,6 +70,54 @@ class FilterRounder {
   std::vector<std::pair<float, std::int64_t>> candidates_;
 };
 
+/// What each weight of a filter is multiplied by, and so what an error in it costs.
+class FilterInputs {
+ public:
+  FilterInputs(std::span<const observe::Channel> channels, std::int64_t taps, bool centred) {
+    for (const observe::Channel& channel : channels) {
+      means_.insert(means_.end(), taps, channel.mean);
+      powers_.insert(powers_.end(), taps, channel.variance + (centred ? 0 : channel.mean * channel.mean));
+    }
+    total_power_ = std::accumulate(powers_.begin(), powers_.end(), 0.0);
+  }
+
+  double rounding_noise(double step) const { return total_power_ * step * step / 12; }
+
+  double mean_error(std::span<const float> filter, std::span<const float> levels, float scale) const {
+    double error = 0;
+    for (std::size_t i = 0; i < filter.size(); ++i)
+      error += double{levels[i] * scale - filter[i]} * means_[i];
+    return error;
+  }
+
+  /// A narrower range rounds every weight more finely, and clips a few.
+  float best_range(std::span<const float> filter, float largest, int limit) const {
+    constexpr std::array shares{0.95F, 0.9F, 0.85F, 0.8F, 0.7F, 0.6F, 0.5F};
+    // An input that calibration found quiet may wake.
+    const double least_power = total_power_ / static_cast<double>(filter.size()) / 10;
+    std::array<double, shares.size()> clipping{};
+    for (std::size_t i = 0; i < filter.size(); ++i) {
+      if (std::abs(filter[i]) <= shares.back() * largest) continue;
+      for (std::size_t k = 0; k < shares.size(); ++k) {
+        const double excess = std::max(std::abs(filter[i]) - shares[k] * largest, 0.0F);
+        clipping[k] += std::max<double>(powers_[i], least_power) * excess * excess;
+      }
+    }
+    float best = largest;
+    double least_noise = (1 - least_saving) * rounding_noise(largest / limit);
+    for (std::size_t k = 0; k < shares.size(); ++k) {
+      const double noise = clipping[k] + rounding_noise(shares[k] * largest / limit);
+      if (noise < least_noise) std::tie(best, least_noise) = std::pair(shares[k] * largest, noise);
+    }
+    return best;
+  }
+
+ private:
+  std::vector<float> means_;
+  std::vector<float> powers_;
+  double total_power_ = 0;
+};
+
 }  // namespace
 
 std::vector<float> smallest_scales(std::span<const float> bias, float input_scale) {
@@ -78,25 +130,42 @@ std::vector<float> smallest_scales(std::span<const float> bias, float input_scal
   return scales;
 }
 
-QuantizedWeight quantize_weight(const Constant& weight, int axis, int limit,
-                                std::span<const float> smallest) {
-  const std::int64_t channels = weight.shape[axis];
-  const std::int64_t size = std::ssize(weight.values) / channels;
-  const std::int64_t run = contiguous_strides(weight.shape)[axis];
-  const std::int64_t kernel = weight.shape.size() > 2 ? contiguous_strides(weight.shape)[1] : 1;
-  QuantizedWeight result{{{}, std::vector<std::int8_t>(channels), axis},
-                         std::vector<std::int8_t>(weight.values.size())};
-  std::vector<float> filter(size);
-  FilterRounder rounder(size, limit);
-  for (std::int64_t channel = 0; channel < channels; ++channel) {
-    const auto flat = [&](std::int64_t at) { return at * channels + channel * run; };
-    for (std::int64_t at = 0; at < size; at += run) std::copy_n(&weight.values[flat(at)], run, &filter[at]);
-    const auto [least, most] = std::ranges::minmax(filter);
-    const float scale = std::max(std::max(-least, most) / limit, smallest[channel]);
-    const std::span<const float> levels = rounder.round(filter, scale, kernel);
-    for (std::int64_t at = 0; at < size; at += run) std::copy_n(&levels[at], run, &result.values[flat(at)]);
+QuantizedWeight quantize_weight(const Constant& weight, const FilterLayout& layout,
+                                const WeightOptions& options) {
+  QuantizedWeight result{{{}, std::vector<std::int8_t>(layout.filters), layout.axis},
+                         {weight.shape, std::vector<std::int8_t>(weight.values.size())}};
+  std::vector<float> filter(layout.size());
+  FilterRounder rounder(layout.size(), options.limit);
+  std::optional<FilterInputs> inputs;
+  double mean_noise = 0;
+  double other_noise = 0;
+  for (std::int64_t index = 0; index < layout.filters; ++index) {
+    if (options.inputs != nullptr && index % (layout.filters / layout.groups) == 0) {
+      inputs.emplace(std::span(*options.inputs).subspan(layout.first_input(index), layout.span), layout.taps,
+                     options.centred);
+    }
+    float largest = 0;
+    layout.for_each(index, [&](std::int64_t at, std::int64_t flat) {
+      filter[at] = weight.values[flat];
+      largest = std::max(largest, std::abs(filter[at]));
+    });
+    const float range =
+        inputs && options.narrow ? inputs->best_range(filter, largest, options.limit) : largest;
+    result.narrowed |= range < largest;
+    const float scale = std::max(range / options.limit, options.smallest[index]);
+    const std::span<const float> levels = rounder.round(filter, scale, layout.taps);
+    layout.for_each(index, [&](std::int64_t at, std::int64_t flat) {
+      result.integers.values[flat] = static_cast<std::int8_t>(levels[at]);
+    });
     result.parameters.scales.push_back(scale);
+
+    if (!inputs || !options.centred) continue;
+    const double error = inputs->mean_error(filter, levels, scale);
+    result.mean_errors.push_back(static_cast<float>(error));
+    mean_noise += error * error;
+    other_noise += inputs->rounding_noise(scale);
   }
+  if (!(mean_noise > least_saving * other_noise && mean_noise < 1e60)) result.mean_errors.clear();
   return result;
 }
 
@@ -110,12 +179,12 @@ QuantizedWeight requantize_weight(const Constant& weight, int axis, WeightParame
   for (std::size_t c = 0; c < learned.scales.size(); ++c)
     learned.scales[c] = std::max(learned.scales[c], smallest[c]);
 
-  QuantizedWeight result{learned, std::vector<std::int8_t>(weight.values.size())};
+  QuantizedWeight result{learned, {weight.shape, std::vector<std::int8_t>(weight.values.size())}};
   for_each_channel_run(weight.shape, axis, [&](auto channel, auto begin, auto end) {
     const float scale = learned.scales[learned.scales.size() == 1 ? 0 : channel];
     const float zero = learned.zero_points[learned.scales.size() == 1 ? 0 : channel];
     for (auto i = begin; i < end; ++i) {
-      result.values[i] =
+      result.integers.values[i] =
           static_cast<std::int8_t>(round_small(std::clamp(weight.values[i] / scale + zero, -128.0F, 127.0F)));
     }
   });

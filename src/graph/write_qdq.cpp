@@ -6,24 +6,21 @@
 #include "core/fail.h"
 #include "core/names.h"
 #include "graph/rules.h"
-#include "graph/weights.h"
+#include "graph/write_layers.h"
 
 namespace bitgauge::graph {
 namespace {
 
 constexpr const char* target_key = "bitgauge.target";
 
-/// Without VNNI, x86 adds pairs of products in 16 bits, and 2 * 255 * 64 is the most that fits.
-constexpr int unsaturated_limit = 64;
-
 class Writer {
  public:
   Writer(Document& document, const Plan& plan) : editor_(document), plan_(plan) {}
 
-  std::vector<std::string> run() && {
+  Written run(const Calibration& calibration) && {
+    Written written = LayerWriter(editor_, plan_, calibration).run();
     shield_float_layers();
     keep_double_roundings();
-    for (const Step& step : plan_.steps) write_layer(step);
     std::map<std::string, std::string> rounded;
     for (const auto& [name, tensor] : plan_.tensors) rounded[name] = write_tensor(name, tensor);
     for (const Step& step : plan_.steps) {
@@ -33,7 +30,8 @@ class Writer {
       // It is all ones here, and ONNX Runtime refuses to load a fused AveragePool that has it.
       if (is(node, "AveragePool")) remove_attribute(node, "dilations");
     }
-    return warnings();
+    warn_of_zero_points(written.warnings);
+    return written;
   }
 
  private:
@@ -89,66 +87,6 @@ class Writer {
     }
   }
 
-  std::string add_dequantized(const std::string& name, const TensorView& integers,
-                              const std::vector<float>& scales, const void* zero_points, int axis) {
-    const Dims shape = scales.size() == 1 ? Dims{} : Dims{std::ssize(scales)};
-    const std::vector inputs{
-        editor_.add_constant(name + "_quantized", integers),
-        editor_.add_constant(name + "_scale", Constant{shape, scales}),
-        editor_.add_constant(name + "_zero_point", TensorView(zero_points, integers.dtype, shape))};
-    onnx::NodeProto& node =
-        editor_.add_node("DequantizeLinear", inputs, editor_.unique_name(name + "_dequantized"));
-    set_attribute(node, "axis", axis);
-    return node.output(0);
-  }
-
-  /// Depthwise kernels widen before they add.
-  int weight_limit(const onnx::NodeProto& node, const Dims& shape) const {
-    const bool depthwise =
-        is(node, "Conv") && shape[0] > 1 && shape[1] == 1 && int_attribute(node, "group", 1) == shape[0];
-    return plan_.target == Target::portable && !depthwise ? unsaturated_limit : 127;
-  }
-
-  void write_layer(const Step& step) {
-    if (!step.weight_axis) return;
-    const int axis = *step.weight_axis;
-    onnx::NodeProto& node = editor_.node(step.node);
-    const std::string name = node.input(1);
-    const Constant weight = editor_.constant(name);
-    const ActivationParameters& input = plan_.tensors.at(node.input(0)).parameters;
-    const std::string bias_name = step.bias ? editor_.node(step.bias->node).input(step.bias->input) : "";
-    const Constant bias =
-        step.bias ? editor_.constant(bias_name) : Constant{{}, std::vector<float>(weight.shape[axis])};
-    const std::vector<float> smallest = smallest_scales(bias.values, input.scale);
-
-    const int limit = weight_limit(node, weight.shape);
-    const auto& learned = editor_.document().learned_weights;
-    const QuantizedWeight quantized = learned.contains(name)
-                                          ? requantize_weight(weight, axis, learned.at(name), smallest)
-                                          : quantize_weight(weight, axis, limit, smallest);
-    const auto& [scales, zero_points, unused] = quantized.parameters;
-    const auto saturates = [&](int value) { return std::abs(value) * input.highest > limit * 255; };
-    if (limit < 127 && std::ranges::any_of(quantized.values, saturates)) {
-      saturating_.push_back(node.name());
-    }
-
-    // Layers that share a weight share its integers too, unless a bias made one of them widen a scale.
-    auto [written, is_new] = written_.try_emplace({name, axis, limit, scales});
-    if (is_new) {
-      written->second = add_dequantized(name, {quantized.values.data(), DType::int8, weight.shape}, scales,
-                                        zero_points.data(), axis);
-    }
-    node.set_input(1, written->second);
-
-    if (!step.bias) return;
-    const QuantizedBias integers = quantize_bias(bias.values, input.scale, scales);
-    const std::vector<std::int32_t> zeros(scales.size());
-    editor_.node(step.bias->node)
-        .set_input(step.bias->input,
-                   add_dequantized(bias_name, {integers.values.data(), DType::int32, bias.shape},
-                                   integers.scales, zeros.data(), bias.shape.size() - 1));
-  }
-
   /// Whether a DQ node gives `tensor`, or could once ONNX Runtime has moved it past the nodes that keep
   /// values.
   bool is_dequantized(std::string tensor) const {
@@ -191,15 +129,7 @@ class Writer {
     }
   }
 
-  std::vector<std::string> warnings() const {
-    std::vector<std::string> result;
-    if (!saturating_.empty()) {
-      result.push_back(
-          fmt::format("{} layer(s), first {}, were trained with weights beyond ±{}, and their sums can "
-                      "saturate on x86 without VNNI; "
-                      "train with weights within that, or choose the vnni target",
-                      saturating_.size(), quote(saturating_[0]), unsaturated_limit));
-    }
+  void warn_of_zero_points(std::vector<std::string>& result) const {
     const auto lopsided = [](const auto& entry) { return entry.second.parameters.zero_point != 128; };
     if (const auto found = std::ranges::find_if(plan_.tensors, lopsided);
         is_signed() && found != plan_.tensors.end()) {
@@ -208,22 +138,19 @@ class Writer {
                       "symmetric activations",
                       quote(found->first)));
     }
-    return result;
   }
 
   Editor editor_;
   const Plan& plan_;
-  std::map<std::tuple<std::string, int, int, std::vector<float>>, std::string> written_;
-  std::vector<std::string> saturating_;
 };
 
 }  // namespace
 
-std::vector<std::string> write_qdq(Model& model, const Plan& plan) {
-  std::vector<std::string> warnings = Writer(model.document(), plan).run();
+Written write_qdq(Model& model, const Plan& plan, const Calibration& calibration) {
+  Written written = Writer(model.document(), plan).run(calibration);
   tidy(model.document());
   model.set_metadata(target_key, word_for(plan.target));
-  return warnings;
+  return written;
 }
 
 Target target_of(const Model& model) {

@@ -28,7 +28,7 @@ CalibrateSummary calibrate(const CalibrateOptions& options) {
   CalibrateSummary summary{.float_model = describe_file(model),
                            .data = statistics.data,
                            .shard = options.shard,
-                           .tensors = std::ssize(statistics.sketches),
+                           .tensors = std::ssize(statistics.observations.sketches),
                            .calibration_time = std::chrono::steady_clock::now() - start};
   summary.data.samples = statistics.shard_samples;
   output.stage(encode(statistics));

@@ -1,29 +1,36 @@
 #include "quantize/calibration.h"
 
+#include "core/fail.h"
 #include "engine/observing_session.h"
 #include "observe/range_search.h"
 
 namespace bitgauge::pipeline {
 
-Statistics gather_statistics(graph::Model& model, Fingerprint model_print, const data::Dataset& dataset,
-                             const CalibrateOptions& options, const graph::PlanOptions& also) {
-  std::set<std::string> wanted;
-  for (const graph::PlanOptions& plan : {also, {.target = Target::portable}, {.target = Target::tensorrt}}) {
-    for (std::string& tensor : graph::tensors_to_observe(model, plan)) wanted.insert(std::move(tensor));
+std::int64_t observe_tensors(const graph::Model& model, std::span<const graph::Watch> watches,
+                             const Pass& pass, int threads, const Progress& progress,
+                             Observations& observations) {
+  announce(progress, "placing observers");
+  engine::ObservingSession session(model, watches, {threads});
+  const std::int64_t samples =
+      pass.run("calibrating", progress, [&](const data::Batch& batch) { session.run(batch.inputs); });
+  for (std::size_t index = 0; index < watches.size(); ++index) {
+    const auto& [tensor, range, axis] = watches[index];
+    if (range) observations.sketches[tensor] = session.observed()[index].sketch;
+    if (axis != graph::ChannelAxis::none) observations.channels[tensor] = session.observed()[index].channels;
   }
-  const std::vector tensors(wanted.begin(), wanted.end());
+  return samples;
+}
+
+Statistics gather_statistics(graph::Model& model, Fingerprint model_print, const data::Dataset& dataset,
+                             const CalibrateOptions& options, const graph::PlanOptions& also, bool hold_out) {
   Statistics statistics{.model = model_print,
                         .dataset = fingerprint_data(dataset.files()),
                         .data = describe(dataset, options.data),
                         .batch = options.data.batch.value_or(0),
                         .shard = options.shard};
-
-  announce(options.progress, "placing observers");
-  engine::ObservingSession session(model, tensors, {options.threads});
-  statistics.shard_samples = Pass{dataset, statistics.data.samples, options.shard}.run(
-      "calibrating", options.progress, [&](const data::Batch& batch) { session.run(batch.inputs); });
-  for (std::size_t index = 0; index < tensors.size(); ++index)
-    statistics.sketches[tensors[index]] = session.sketches()[index];
+  statistics.shard_samples = observe_tensors(model, graph::watch_list(model, also),
+                                             {dataset, statistics.data.samples, options.shard, hold_out},
+                                             options.threads, options.progress, statistics.observations);
   return statistics;
 }
 
@@ -32,8 +39,9 @@ RangeOptions range_options(const QuantizeOptions& options) {
   return {options.method, symmetric ? 255 : 256, symmetric, options.percentile};
 }
 
-graph::Calibration choose_ranges(const Sketches& sketches, const QuantizeOptions& options) {
+graph::Calibration choose_ranges(const Observations& observations, const QuantizeOptions& options) {
   graph::Calibration calibration;
+  const Sketches& sketches = observations.sketches;
   for (std::int64_t done = 0; const auto& [tensor, sketch] : sketches) {
     announce(options.progress, "choosing ranges", done++, std::ssize(sketches));
     if (sketch.finite() == 0) {
@@ -44,7 +52,42 @@ graph::Calibration choose_ranges(const Sketches& sketches, const QuantizeOptions
       calibration.ranges[tensor] = observe::search_range(sketch, range_options(options));
     }
   }
+  for (const auto& [tensor, totals] : observations.channels) {
+    if (auto channels = totals.channels()) calibration.channels[tensor] = std::move(*channels);
+  }
   return calibration;
+}
+
+void refine_ranges(const Sketches& sketches, const QuantizeOptions& options,
+                   graph::Calibration& calibration) {
+  for (const auto& [tensor, sketch] : sketches) {
+    if (sketch.finite() == sketch.counts().zeros) continue;
+    const RangeOptions method = range_options(options);
+    const Range seen = observe::enclose(sketch.counts().min, sketch.counts().max, method.symmetric);
+    const Range chosen = observe::search_range(sketch, method);
+    Range& range = calibration.ranges.at(tensor);
+    if (seen.min < 0) range.min *= std::min(chosen.min / seen.min, 1.0);
+    if (seen.max > 0) range.max *= std::min(chosen.max / seen.max, 1.0);
+  }
+}
+
+void note_bad_values(const Sketches& sketches, const graph::Calibration& calibration,
+                     QuantizeSummary& summary) {
+  std::int64_t total = 0;
+  for (const auto& [tensor, sketch] : sketches) {
+    if (sketch.counts().non_finite > 0) total += summary.non_finite[tensor] = sketch.counts().non_finite;
+  }
+  if (total > 0) {
+    summary.warnings.push_back(
+        fmt::format("calibration skipped {} NaN or infinite value(s) in {} tensor(s), such as {}", total,
+                    summary.non_finite.size(), quote(summary.non_finite.begin()->first)));
+  }
+  if (calibration.unusable.empty()) return;
+  const auto& [tensor, cause] = *calibration.unusable.begin();
+  std::string warning = fmt::format("tensor {} {} and stays float", quote(tensor), cause);
+  if (calibration.unusable.size() > 1)
+    warning += fmt::format(", and {} more had no range either", calibration.unusable.size() - 1);
+  summary.warnings.push_back(warning);
 }
 
 }  // namespace bitgauge::pipeline

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/dispatch.h"
+#include "core/fail.h"
 #include "engine/session.h"
-#include "quantize/noise.h"
 #include "quantize/pass.h"
+#include "quantize/score.h"
 
 namespace bitgauge::pipeline {
 namespace {
@@ -36,44 +36,6 @@ std::pair<Milliseconds, Milliseconds> time_both(const Session& first, const Sess
   return {times[0][times[0].size() / 2], times[1][times[1].size() / 2]};
 }
 
-/// Counts top-1 matches, for a model whose first output has a row of class scores for each sample.
-struct Top1 {
-  std::int64_t samples = 0;
-  std::int64_t agreeing = 0;
-  std::int64_t float_right = 0;
-  std::int64_t int8_right = 0;
-
-  void add(const Values& reference, const Values& quantized, const data::Batch& batch,
-           std::span<const std::int64_t> labels) {
-    const Dims& shape = reference.shape;
-    const std::int64_t classes = std::ssize(reference.values) / batch.samples;
-    const bool scores = !shape.empty() && shape == quantized.shape && classes > 1 &&
-                        std::ranges::count(shape, classes) > 0 &&
-                        (shape[0] == batch.samples || shape.size() == batch.samples);
-    if (!scores) {
-      if (!labels.empty())
-        fail(
-            "--labels needs a first output with one row of class scores for each sample, but its shape is {}",
-            to_string(shape));
-      return;
-    }
-    for (std::int64_t row = 0; row < batch.samples; ++row) {
-      const auto choice = [&](const Values& output) {
-        const auto values = std::span(output.values).subspan(row * classes, classes);
-        return std::ranges::max_element(values) - values.begin();
-      };
-      ++samples;
-      agreeing += choice(reference) == choice(quantized);
-      if (labels.empty()) continue;
-      const std::int64_t label = labels[batch.indices[row]];
-      if (label < 0 || label >= classes)
-        fail("--labels gives class {}, but the model has classes 0 to {}", label, classes - 1);
-      float_right += choice(reference) == label;
-      int8_right += choice(quantized) == label;
-    }
-  }
-};
-
 void judge_noise(const NoiseMeter& meter, const std::string& name, Comparison& comparison,
                  std::vector<std::string>& warnings) {
   const std::string output = "output " + quote(name);
@@ -94,8 +56,7 @@ void judge_noise(const NoiseMeter& meter, const std::string& name, Comparison& c
   comparison.outputs.push_back(*noise);
   if (noise->sqnr < noisy_output) {
     warnings.push_back(
-        fmt::format("{} is noisy, at {:.1f} dB; check the preprocessing, try another --method, or --exclude "
-                    "sensitive nodes",
+        fmt::format("{} is noisy, at {:.1f} dB; check the preprocessing, or set a budget with --min-sqnr",
                     output, noise->sqnr));
   } else if (noise->worst_channel && noise->worst_channel->sqnr < lost_channel) {
     const auto& [axis, index, sqnr] = *noise->worst_channel;
@@ -111,8 +72,7 @@ Comparison compare(const data::Dataset& dataset, const CompareOptions& options,
                    std::vector<std::string>& warnings) {
   announce(options.progress, "loading both models");
   Comparison comparison{.samples = options.samples};
-  comparison.simulated = options.target == Target::tensorrt ||
-                         (options.target == Target::vnni && !engine::host_has_exact_dot_products());
+  comparison.simulated = needs_simulation(options.target);
   const Session reference(options.float_model, {options.threads}, quote(options.float_model.string()));
   const Session quantized(options.int8_model, {options.threads}, options.int8_name);
   std::optional<Session> simulated;
@@ -132,31 +92,24 @@ Comparison compare(const data::Dataset& dataset, const CompareOptions& options,
                : index;
   };
 
-  std::vector<NoiseMeter> meters(names.size());
-  Top1 top1;
+  Score score(reference, options.labels);
   data::Batch first;
   Pass{dataset, options.samples}.run("comparing", options.progress, [&](data::Batch& batch) {
-    const auto expected = reference.run(batch.inputs).outputs;
-    const auto actual = (simulated ? *simulated : quantized).run(batch.inputs).outputs;
-    for (std::size_t index = 0; index < names.size(); ++index) {
-      const Values theirs(expected[index], batch.samples, batch.rows);
-      const Values ours(actual[counterpart(index)], batch.samples, batch.rows);
-      meters[index].add(theirs, ours);
-      if (index == 0) top1.add(theirs, ours, batch, options.labels);
-    }
+    std::vector<Tensor> given = (simulated ? *simulated : quantized).run(batch.inputs).outputs;
+    std::vector<Tensor> actual(names.size());
+    for (std::size_t index = 0; index < names.size(); ++index)
+      actual[index] = std::move(given[counterpart(index)]);
+    score.add(batch, reference.run(batch.inputs).outputs, actual);
     if (first.inputs.empty()) first = std::move(batch);
   });
 
   for (std::size_t index = 0; index < names.size(); ++index)
-    judge_noise(meters[index], names[index], comparison, warnings);
-  if (top1.samples == options.samples) {
-    const auto share = [&](std::int64_t count) {
-      return static_cast<double>(count) / static_cast<double>(top1.samples);
-    };
-    comparison.top1_agreement = share(top1.agreeing);
+    judge_noise(score.meters[index], names[index], comparison, warnings);
+  if (const Top1& top1 = score.top1; top1.samples == options.samples) {
+    comparison.top1_agreement = top1.share(top1.agreeing);
     if (!options.labels.empty()) {
-      comparison.float_accuracy = share(top1.float_right);
-      comparison.int8_accuracy = share(top1.int8_right);
+      comparison.float_accuracy = top1.share(top1.float_right);
+      comparison.int8_accuracy = top1.share(top1.int8_right);
     }
   }
 

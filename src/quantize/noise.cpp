@@ -25,13 +25,22 @@ std::vector<int> channel_axes(const Dims& shape) {
 }  // namespace
 
 Values::Values(const Tensor& tensor, std::int64_t samples, std::int64_t rows) : shape(tensor.shape()) {
-  if (!shape.empty() && shape[0] == rows) shape[0] = samples;
+  if (!shape.empty() && shape[0] == rows) parts = shape[0] = samples;
   values.resize(element_count(shape));
   dispatch_any(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
     using Wide = std::conditional_t<std::is_class_v<T>, float, double>;
     std::transform(tensor.view().as<T>(), tensor.view().as<T>() + values.size(), values.begin(),
                    [](T value) { return static_cast<Wide>(value); });
   });
+}
+
+void Values::leave_out(const data::Padding& padding, const Dims& whole) {
+  const std::span<const std::uint8_t> real = padding.real_positions(whole);
+  if (real.empty()) return;
+  const std::size_t each = element_count(whole) / real.size();
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (real[i / each] == 0) values[i] = NAN;
+  }
 }
 
 void NoiseMeter::Power::add(double reference, double quantized) {
@@ -46,6 +55,27 @@ double NoiseMeter::Power::decibels() const {
                     : std::clamp(10 * std::log10(signal / noise), -decibel_limit, decibel_limit);
 }
 
+void NoiseMeter::add_cosines(const Values& reference, const Values& quantized) {
+  const std::int64_t each = std::ssize(reference.values) / reference.parts;
+  for (std::int64_t part = 0; part < reference.parts; ++part) {
+    double product = 0;
+    double theirs = 0;
+    double ours = 0;
+    for (std::int64_t i = part * each; i < (part + 1) * each; ++i) {
+      const double x = reference.values[i];
+      const double y = quantized.values[i];
+      if (!std::isfinite(x) || !std::isfinite(y)) continue;
+      product += x * y;
+      theirs += x * x;
+      ours += y * y;
+    }
+    // A sample of zeros has no direction.
+    if (theirs == 0) continue;
+    cosines_ += ours > 0 ? product / std::sqrt(theirs) / std::sqrt(ours) : 0;
+    ++cosine_count_;
+  }
+}
+
 void NoiseMeter::add(const Values& reference, const Values& quantized) {
   const Dims& shape = reference.shape;
   if (shape != quantized.shape) {
@@ -56,6 +86,8 @@ void NoiseMeter::add(const Values& reference, const Values& quantized) {
     total_.add(reference.values[i], quantized.values[i]);
     if (std::isfinite(reference.values[i]) && !std::isfinite(quantized.values[i])) ++non_finite_;
   }
+
+  add_cosines(reference, quantized);
 
   if (!axes_) {
     axes_.emplace();
@@ -75,6 +107,7 @@ void NoiseMeter::add(const Values& reference, const Values& quantized) {
 std::optional<OutputNoise> NoiseMeter::result(const std::string& name) const {
   if (!axes_ || total_.count == 0) return std::nullopt;
   OutputNoise noise{name, total_.decibels()};
+  if (cosine_count_ > 0) noise.cosine = std::min(cosines_ / static_cast<double>(cosine_count_), 1.0);
   for (const auto& [axis, channels] : *axes_) {
     for (std::int64_t index = 0; index < std::ssize(channels); ++index) {
       const Power& channel = channels[index];

@@ -5,6 +5,7 @@
 
 #include "bitgauge/summary.h"
 #include "bitgauge/tensor.h"
+#include "data/padding.h"
 
 namespace bitgauge::pipeline {
 
@@ -12,8 +13,13 @@ namespace bitgauge::pipeline {
 struct Values {
   Values(const Tensor& tensor, std::int64_t samples, std::int64_t rows);
 
+  /// Makes NaN of the padded positions, so that a NoiseMeter skips them. `whole` is the tensor's shape.
+  void leave_out(const data::Padding& padding, const Dims& whole);
+
   Dims shape;
   std::vector<double> values;
+  /// How many samples the values are of, one after the other; 1 if they cannot be told apart.
+  std::int64_t parts = 1;
 };
 
 /// Adds up the signal and the noise of one output, in all and for each channel.
@@ -42,7 +48,11 @@ class NoiseMeter {
     std::vector<Power> channels;
   };
 
+  void add_cosines(const Values& reference, const Values& quantized);
+
   Power total_;
+  double cosines_ = 0;
+  std::int64_t cosine_count_ = 0;
   std::optional<std::vector<Axis>> axes_;
   std::int64_t non_finite_ = 0;
   std::int64_t mismatched_batches_ = 0;

@@ -31,8 +31,11 @@ std::int64_t Pass::run(std::string_view stage, const Progress& progress,
   const std::int64_t share = (samples + shard.count - 1) / shard.count;
   std::int64_t done = 0;
   announce(progress, stage, done, share);
-  while (auto batch = stream->next()) {
+  std::int64_t used = 0;
+  for (std::int64_t number = shard.index; auto batch = stream->next(); number += shard.count) {
     done += batch->samples;
+    if (hold_out && number % held_out.count == held_out.index) continue;
+    used += batch->samples;
     const std::string file = batch->files.empty() ? "" : batch->files.front();
     try {
       body(*batch);
@@ -42,7 +45,7 @@ std::int64_t Pass::run(std::string_view stage, const Progress& progress,
     }
     announce(progress, stage, done, std::max(done, share));
   }
-  return done;
+  return used;
 }
 
 }  // namespace bitgauge::pipeline

@@ -20,11 +20,16 @@ void check_counts(const DataOptions& data, int threads);
 /// Describes a pass that `options` ask for.
 DataSummary describe(const data::Dataset& dataset, const DataOptions& options);
 
+/// The batches that a budget keeps from calibration, to judge on.
+inline constexpr Shard held_out{1, 4};
+
 struct Pass {
   const data::Dataset& dataset;
   /// Of all shards together.
   std::int64_t samples = 0;
   Shard shard;
+  /// Whether to pass over the batches that are `held_out`.
+  bool hold_out = false;
 
   /// Gives `body` each batch, and returns how many samples they held. An Error from `body` gains the batch's
   /// file.

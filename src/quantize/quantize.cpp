@@ -3,14 +3,16 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "data/labels.h"
 #include "engine/session.h"
-#include "graph/prepare.h"
+#include "graph/rescale.h"
 #include "graph/write_qdq.h"
-#include "observe/range_search.h"
+#include "quantize/budget.h"
 #include "quantize/calibration.h"
 #include "quantize/compare.h"
 #include "quantize/data_source.h"
 #include "quantize/inspect/report_file.h"
+#include "quantize/options.h"
 #include "quantize/output_file.h"
 #include "quantize/ranks.h"
 #include "quantize/statistics_format.h"
@@ -20,55 +22,6 @@ namespace {
 
 using namespace pipeline;
 
-void check(const QuantizeOptions& options, bool has_source) {
-  check_counts(options.data, options.threads);
-  if (!has_source && options.data.path.empty() && options.statistics.empty())
-    fail<ValueError>("quantize needs --data or --stats");
-  observe::check(range_options(options));
-  if (options.verify < 0) fail<ValueError>("--verify must be at least 0, but is {}", options.verify);
-}
-
-/// Prepares the model, and checks the exclusions against its nodes as they were and as they are.
-graph::PlanOptions prepare_with_exclusions(graph::Model& model, const QuantizeOptions& options,
-                                           std::vector<std::string>& warnings) {
-  graph::PlanOptions result{options.target, {options.exclude.begin(), options.exclude.end()}};
-  const std::set<std::string> never_there = graph::unmatched_exclusions(model, result.exclude);
-  graph::prepare(model);
-  for (const std::string& word : graph::unmatched_exclusions(model, result.exclude)) {
-    if (!never_there.contains(word)) {
-      warnings.push_back(fmt::format(
-          "--exclude {} has no effect: it was folded into a weight or layer, so exclude that layer",
-          quote(word)));
-    } else if (graph::is_operator_type(word)) {
-      warnings.push_back(
-          fmt::format("--exclude {} has no effect: the model has no such operator", quote(word)));
-    } else {
-      fail<ValueError>("--exclude {} is neither a node of {} nor an operator type", quote(word),
-                       quote(options.model.string()));
-    }
-  }
-  return result;
-}
-
-void note_bad_values(const Sketches& sketches, const graph::Calibration& calibration,
-                     QuantizeSummary& summary) {
-  std::int64_t total = 0;
-  for (const auto& [tensor, sketch] : sketches) {
-    if (sketch.counts().non_finite > 0) total += summary.non_finite[tensor] = sketch.counts().non_finite;
-  }
-  if (total > 0) {
-    summary.warnings.push_back(
-        fmt::format("calibration skipped {} NaN or infinite value(s) in {} tensor(s), such as {}", total,
-                    summary.non_finite.size(), quote(summary.non_finite.begin()->first)));
-  }
-  if (calibration.unusable.empty()) return;
-  const auto& [tensor, cause] = *calibration.unusable.begin();
-  std::string warning = fmt::format("tensor {} {} and stays float", quote(tensor), cause);
-  if (calibration.unusable.size() > 1)
-    warning += fmt::format(", and {} more had no range either", calibration.unusable.size() - 1);
-  summary.warnings.push_back(warning);
-}
-
 /// One run of `quantize`, in the steps between which ranks meet.
 class Job {
  public:
@@ -76,12 +29,16 @@ class Job {
       : options_(options),
         model_(graph::Model::load(options.model)),
         merger_(fingerprint_model(model_.files()), quote(options.model.string())),
-        summary_{.float_model = describe_file(model_), .method = options.method, .target = options.target} {
+        summary_{.float_model = describe_file(model_),
+                 .method = options.method,
+                 .target = options.target,
+                 .mode = options.mode} {
     if (source) {
       dataset_ = source(model_.inputs());
     } else if (!options.data.path.empty()) {
       dataset_ = data::open_dataset(options.data, model_.inputs());
     }
+    if (!options.budget.labels.empty()) labels_ = data::read_labels(options.budget.labels, *dataset_);
   }
 
   OutputFile reserve_output() {
@@ -89,6 +46,7 @@ class Job {
         dataset_ ? dataset_->files() : std::vector<std::filesystem::path>();
     inputs.insert(inputs.end(), model_.files().begin(), model_.files().end());
     inputs.insert(inputs.end(), options_.statistics.begin(), options_.statistics.end());
+    if (!labels_.empty()) inputs.push_back(options_.budget.labels);
     report_.reserve(options_, inputs);
     return {options_.output, inputs, model_.needs_external_data()};
   }
@@ -102,7 +60,7 @@ class Job {
     return gather_statistics(
         model_, merger_.model(), *dataset_,
         {.data = options_.data, .shard = shard, .threads = options_.threads, .progress = options_.progress},
-        plan_options_);
+        plan_options_, holds_out());
   }
 
   void add(Statistics part) {
@@ -113,6 +71,13 @@ class Job {
            quote(dataset_->summary().preprocessing));
     }
     merger_.add(std::move(part));
+    if (!options_.statistics.empty() && needs_unseen_samples(options_.budget) &&
+        merger_.has_seen(data_print())) {
+      fail(
+          "a budget is judged on samples that calibration did not see, but --stats is of {}; give other "
+          "--data",
+          quote(options_.data.path.string()));
+    }
   }
 
   QuantizeSummary finish(OutputFile& output) && {
@@ -141,12 +106,56 @@ class Job {
   }
 
  private:
+  bool holds_out() const {
+    return needs_unseen_samples(options_.budget) && options_.statistics.empty() &&
+           options_.mode == Mode::calibrated;
+  }
+  Fingerprint data_print() const { return fingerprint_data(dataset_->files()); }
+  std::int64_t samples() const { return describe(*dataset_, options_.data).samples; }
+
+  /// The pass that gave the statistics, if it can be made again.
+  std::optional<Pass> same_pass() const {
+    if (!dataset_ || !dataset_->repeats()) return std::nullopt;
+    const std::optional<std::int64_t> count =
+        options_.statistics.empty() ? samples() : merger_.whole_pass(data_print());
+    if (!count) return std::nullopt;
+    return Pass{*dataset_, *count, {}, holds_out()};
+  }
+
+  graph::Calibration calibrate() {
+    summary_.data = merger_.summary(summary_.warnings);
+    Observations& observations = merger_.observations();
+    graph::Calibration calibration = choose_ranges(observations, options_);
+    note_bad_values(observations.sketches, calibration, summary_);
+
+    announce(options_.progress, "evening out channels");
+    const graph::Rescaled rescaled = graph::rescale_channels(model_, plan_options_, calibration);
+    summary_.repairs = {.smoothed_tensors = rescaled.smoothed, .equalized_tensors = rescaled.equalized};
+    std::vector<graph::Watch> stale;
+    for (const std::string& tensor : rescaled.stale) {
+      observations.sketches.erase(tensor);
+      stale.push_back({tensor});
+    }
+    if (const std::optional<Pass> pass = stale.empty() ? std::nullopt : same_pass()) {
+      Observations fresh;
+      observe_tensors(model_, stale, *pass, options_.threads, options_.progress, fresh);
+      refine_ranges(fresh.sketches, options_, calibration);
+      observations.sketches.merge(fresh.sketches);
+      summary_.repairs.second_pass = true;
+    }
+    summary_.calibration_time = std::chrono::steady_clock::now() - start_;
+    return calibration;
+  }
+
   /// Gives up the float model for the INT8 one.
   graph::Model rewrite() {
-    summary_.data = merger_.summary(summary_.warnings);
-    const graph::Calibration calibration = choose_ranges(merger_.sketches(), options_);
-    summary_.calibration_time = std::chrono::steady_clock::now() - start_;
-    note_bad_values(merger_.sketches(), calibration, summary_);
+    if (dataset_) summary_.data = describe(*dataset_, options_.data);
+    const graph::Calibration calibration =
+        options_.mode == Mode::dynamic ? graph::Calibration() : calibrate();
+    if (has_limit(options_.budget)) {
+      const Pass unseen{*dataset_, samples(), holds_out() ? held_out : Shard{}};
+      summary_.budget = meet_budget({options_, model_, calibration, unseen, labels_}, plan_options_);
+    }
 
     announce(options_.progress, "writing");
     const graph::Plan plan = graph::make_plan(model_, plan_options_, calibration);
@@ -154,8 +163,11 @@ class Job {
       summary_.warnings.emplace_back("no node could be quantized, so the model that was written is float");
     summary_.integer_nodes = plan.integer_nodes;
     summary_.float_nodes = plan.float_nodes;
-    report_.note_plan(model_, plan, merger_.sketches());
-    std::ranges::move(graph::write_qdq(model_, plan), std::back_inserter(summary_.warnings));
+    report_.note_plan(model_, plan, merger_.observations().sketches);
+    graph::Written written = graph::write_qdq(model_, plan, calibration);
+    summary_.repairs.corrected_biases = written.corrected_biases;
+    summary_.repairs.narrowed_weights = written.narrowed_weights;
+    std::ranges::move(written.warnings, std::back_inserter(summary_.warnings));
     return std::move(model_);
   }
 
@@ -164,13 +176,14 @@ class Job {
   StatisticsMerger merger_;
   QuantizeSummary summary_;
   std::unique_ptr<data::Dataset> dataset_;
+  std::vector<std::int64_t> labels_;
   graph::PlanOptions plan_options_;
   ReportFile report_;
   std::chrono::steady_clock::time_point start_;
 };
 
 Job begin(const QuantizeOptions& options, const DataSource& source = {}) {
-  check(options, source != nullptr);
+  check(options, source != nullptr || !options.data.path.empty());
   announce(options.progress, "reading");
   return {options, source};
 }
@@ -183,7 +196,7 @@ QuantizeSummary pipeline::quantize_from(const DataSource& source, const Quantize
   Job job = begin(options, source);
   OutputFile output = job.reserve_output();
   job.prepare();
-  if (options.statistics.empty()) job.add(job.gather({}));
+  if (options.statistics.empty() && options.mode == Mode::calibrated) job.add(job.gather({}));
   for (std::int64_t done = 0; const std::filesystem::path& path : options.statistics) {
     announce(options.progress, "merging", done++, std::ssize(options.statistics));
     job.add(read_statistics(path));

@@ -19,6 +19,13 @@ void absorb(Fingerprint& print, std::string_view bytes) {
   print.crc = crc32_z(print.crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
+/// A tensor that only some parts observed, as when releases differ, would get a range from a part of the
+/// data.
+void merge(auto& ours, const auto& theirs) {
+  std::erase_if(ours, [&](const auto& entry) { return !theirs.contains(entry.first); });
+  for (auto& [tensor, statistics] : ours) statistics.merge(theirs.at(tensor));
+}
+
 void check_together(const Statistics& earlier, const Statistics& part) {
   if (earlier.data.preprocessing != part.data.preprocessing) {
     const auto shown = [](const Statistics& each) {
@@ -74,16 +81,24 @@ Fingerprint fingerprint_data(std::span<const std::filesystem::path> files) {
 void StatisticsMerger::add(Statistics part) {
   if (part.model != model_) fail("{} is from another model than {}", part.origin, model_name_);
   for (const Statistics& earlier : parts_) check_together(earlier, part);
+  Observations theirs = std::exchange(part.observations, {});
   if (parts_.empty()) {
-    sketches_ = std::exchange(part.sketches, {});
+    observations_ = std::move(theirs);
   } else {
-    // A tensor that only some parts observed, as when releases differ, would get a range from a part of the
-    // data.
-    std::erase_if(sketches_, [&](const auto& entry) { return !part.sketches.contains(entry.first); });
-    for (auto& [tensor, sketch] : sketches_) sketch.merge(part.sketches.at(tensor));
-    part.sketches.clear();
+    merge(observations_.sketches, theirs.sketches);
+    merge(observations_.channels, theirs.channels);
   }
   parts_.push_back(std::move(part));
+}
+
+bool StatisticsMerger::has_seen(Fingerprint dataset) const {
+  return std::ranges::find(parts_, dataset, &Statistics::dataset) != parts_.end();
+}
+
+std::optional<std::int64_t> StatisticsMerger::whole_pass(Fingerprint dataset) const {
+  const auto parts = std::ranges::count(parts_, dataset, &Statistics::dataset);
+  if (parts == 0 || parts != std::ssize(parts_) || parts != parts_.front().shard.count) return std::nullopt;
+  return parts_.front().data.samples;
 }
 
 DataSummary StatisticsMerger::summary(std::vector<std::string>& warnings) const {

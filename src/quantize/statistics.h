@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bitgauge/summary.h"
+#include "observe/channels.h"
 #include "observe/sketch.h"
 
 namespace bitgauge::pipeline {
@@ -28,6 +29,12 @@ Fingerprint fingerprint_data(std::span<const std::filesystem::path> files);
 
 using Sketches = std::map<std::string, observe::Sketch>;
 
+/// By the name of the tensor.
+struct Observations {
+  Sketches sketches;
+  std::map<std::string, observe::ChannelTotals> channels;
+};
+
 struct Statistics {
   /// What messages call them: a quoted path, or a rank. It is not stored.
   std::string origin;
@@ -39,7 +46,7 @@ struct Statistics {
   std::int64_t batch = 0;
   Shard shard;
   std::int64_t shard_samples = 0;
-  Sketches sketches;
+  Observations observations;
 };
 
 /// Adds up statistics one at a time, in any order, and refuses those that do not belong together.
@@ -50,15 +57,19 @@ class StatisticsMerger {
 
   void add(Statistics part);
   Fingerprint model() const { return model_; }
-  const Sketches& sketches() const { return sketches_; }
+  Observations& observations() { return observations_; }
+  /// Whether any part is of this data.
+  bool has_seen(Fingerprint dataset) const;
+  /// If the parts are all the shards of one pass over this data and nothing else, how many samples it took.
+  std::optional<std::int64_t> whole_pass(Fingerprint dataset) const;
   /// Describes all that was added, and warns of missing shards.
   DataSummary summary(std::vector<std::string>& warnings) const;
 
  private:
   Fingerprint model_;
   std::string model_name_;
-  Sketches sketches_;
-  std::vector<Statistics> parts_;  // Without their sketches.
+  Observations observations_;
+  std::vector<Statistics> parts_;  // Without their observations.
 };
 
 }  // namespace bitgauge::pipeline

@@ -75,6 +75,18 @@ void sketch_fields(auto& name, auto& counts, auto& field) {
   [&](auto&... each) { (field(each), ...); }(name, counts.min, counts.max, counts.zeros, counts.non_finite);
 }
 
+void channel_fields(auto& entry, auto& field) {
+  [&](auto&... each) { (field(each), ...); }(entry.min, entry.max, entry.sum, entry.squares);
+}
+
+void read_channels(Reader& reader, Observations& observations) {
+  const auto name = reader.get<std::string>();
+  observe::ChannelTotals totals{reader.get<std::int64_t>()};
+  while (!reader.bytes.empty()) channel_fields(totals.entries.emplace_back(), reader);
+  if (!observations.channels.try_emplace(name, std::move(totals)).second)
+    fail("the channels of tensor {} are there twice", quote(name));
+}
+
 void read_sketch(Reader& reader, Sketches& sketches) {
   std::string name;
   kernels::SketchCounts counts;
@@ -95,7 +107,9 @@ Statistics read_sections(Reader file) {
     if (tag == "SRCE") {
       source_fields(statistics, section);
     } else if (tag == "SKCH") {
-      read_sketch(section, statistics.sketches);
+      read_sketch(section, statistics.observations.sketches);
+    } else if (tag == "chan") {
+      read_channels(section, statistics.observations);
     } else if (tag[0] < 'a' || tag[0] > 'z') {
       fail("its section {} needs a later release of bitgauge", quote(tag));
     }
@@ -121,7 +135,7 @@ std::string encode(const Statistics& statistics) {
   Writer source;
   source_fields(statistics, source);
   add_section("SRCE", source);
-  for (const auto& [name, sketch] : statistics.sketches) {
+  for (const auto& [name, sketch] : statistics.observations.sketches) {
     Writer section;
     sketch_fields(name, sketch.counts(), section);
     for (const auto& [octave, bins] : sketch.counts().octaves) {
@@ -129,6 +143,13 @@ std::string encode(const Statistics& statistics) {
       section(bins);
     }
     add_section("SKCH", section);
+  }
+  for (const auto& [name, totals] : statistics.observations.channels) {
+    Writer section;
+    section(name);
+    section(totals.count);
+    for (const auto& entry : totals.entries) channel_fields(entry, section);
+    add_section("chan", section);
   }
 
   Writer file{std::string(magic)};

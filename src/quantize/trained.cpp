@@ -14,7 +14,7 @@ std::vector<std::string> convert_trained(const std::filesystem::path& traced,
   OutputFile file(output, model.files(), model.needs_external_data());
   graph::prepare(model);
   const graph::Plan plan = graph::make_plan(model, {.target = target, .learned_weights_only = true}, {});
-  std::vector<std::string> warnings = graph::write_qdq(model, plan);
+  std::vector<std::string> warnings = graph::write_qdq(model, plan).warnings;
 
   std::vector<FloatNode> layers = plan.float_nodes;
   std::erase_if(layers, [](const FloatNode& node) {

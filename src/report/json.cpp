@@ -30,6 +30,14 @@ Json describe(const OutputNoise::Channel& channel) {
   return {{"axis", channel.axis}, {"index", channel.index}, {"sqnr_db", channel.sqnr}};
 }
 
+Json describe(const Repairs& repairs) {
+  return {{"smoothed_tensors", repairs.smoothed_tensors},
+          {"equalized_tensors", repairs.equalized_tensors},
+          {"corrected_biases", repairs.corrected_biases},
+          {"narrowed_weights", repairs.narrowed_weights},
+          {"second_pass", repairs.second_pass}};
+}
+
 Json describe(const Latency& latency) {
   return {{"median_ms", latency.median.count()},
           {"p90_ms", latency.p90.count()},
@@ -49,6 +57,7 @@ Json describe(const ModelProfile& model);
 Json describe(const BatchProfile& batch);
 Json describe(const OutputNoise& output);
 Json describe(const Comparison& comparison);
+Json describe(const BudgetSummary& budget);
 
 template <class T>
 Json describe(const std::optional<T>& value) {
@@ -63,7 +72,10 @@ Json describe(const std::vector<T>& values) {
 }
 
 Json describe(const OutputNoise& output) {
-  return {{"name", output.name}, {"sqnr_db", output.sqnr}, {"worst_channel", describe(output.worst_channel)}};
+  return {{"name", output.name},
+          {"sqnr_db", output.sqnr},
+          {"cosine", describe(output.cosine)},
+          {"worst_channel", describe(output.worst_channel)}};
 }
 
 Json describe(const Comparison& comparison) {
@@ -77,6 +89,12 @@ Json describe(const Comparison& comparison) {
           {"top1_agreement", describe(comparison.top1_agreement)},
           {"float_accuracy", describe(comparison.float_accuracy)},
           {"int8_accuracy", describe(comparison.int8_accuracy)}};
+}
+
+Json describe(const BudgetSummary& budget) {
+  return {{"samples", budget.samples},           {"trials", budget.trials},
+          {"sqnr_db", describe(budget.sqnr)},    {"drop", describe(budget.drop)},
+          {"made_dynamic", budget.made_dynamic}, {"made_float", budget.made_float}};
 }
 
 Json describe(const ModelProfile& model) {
@@ -106,10 +124,13 @@ std::string to_json(const QuantizeSummary& summary) {
                {"data", describe(summary.data)},
                {"method", word_for(summary.method)},
                {"target", word_for(summary.target)},
+               {"mode", word_for(summary.mode)},
                {"calibration_ms", summary.calibration_time.count()},
                {"non_finite", summary.non_finite},
                {"integer_nodes", summary.integer_nodes},
                {"float_nodes", describe(summary.float_nodes)},
+               {"repairs", describe(summary.repairs)},
+               {"budget", describe(summary.budget)},
                {"comparison", describe(summary.comparison)},
                {"warnings", summary.warnings}});
 }

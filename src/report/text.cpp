@@ -49,7 +49,8 @@ void add_comparison(Page& page, const Comparison& comparison) {
             comparison.simulated ? ", without integer kernels, as this host is not the target" : "");
   for (const OutputNoise& output : comparison.outputs) {
     const auto& worst = output.worst_channel;
-    page.line("", "{}: {}{}", output.name, decibel_text(output.sqnr),
+    page.line("", "{}: {}{}{}", output.name, decibel_text(output.sqnr),
+              output.cosine ? fmt::format(", cosine {:.4f}", *output.cosine) : "",
               worst ? fmt::format("; worst channel {} (index {} of axis {})", decibel_text(worst->sqnr),
                                   worst->index, worst->axis)
                     : "");
@@ -60,6 +61,27 @@ void add_comparison(Page& page, const Comparison& comparison) {
     page.line("accuracy", "{:.1f}% → {:.1f}%", 100 * *comparison.float_accuracy,
               100 * *comparison.int8_accuracy);
   }
+}
+
+void add_repairs(Page& page, const Repairs& repairs) {
+  std::vector<std::string> parts;
+  for (const auto& [count, what] : {std::pair{repairs.smoothed_tensors, "tensor(s) smoothed"},
+                                    {repairs.equalized_tensors, "tensor(s) equalized"},
+                                    {repairs.corrected_biases, "bias(es) corrected"},
+                                    {repairs.narrowed_weights, "weight(s) narrowed"}}) {
+    if (count > 0) parts.push_back(fmt::format("{} {}", count, what));
+  }
+  if (!parts.empty()) page.line("repairs", "{}", fmt::join(parts, ", "));
+}
+
+void add_budget(Page& page, const BudgetSummary& budget) {
+  std::vector<std::string> figures;
+  if (budget.sqnr)
+    figures.push_back(fmt::format("{} on {} unseen samples", decibel_text(*budget.sqnr), budget.samples));
+  if (budget.drop) figures.push_back(fmt::format("a drop of {:.3g}", *budget.drop));
+  page.line("budget", "{}", fmt::join(figures, ", "));
+  page.line("", "{} layer(s) made dynamic and {} made float, after {} trial(s)", budget.made_dynamic.size(),
+            budget.made_float.size(), budget.trials);
 }
 
 void add_nodes(Page& page, const QuantizeSummary& summary) {
@@ -92,9 +114,15 @@ std::string to_text(const QuantizeSummary& summary) {
   Page page;
   page.line("wrote", "{} from {}, for target {}", summary.int8_model.path.string(),
             summary.float_model.path.string(), word_for(summary.target));
-  add_data(page, summary.data);
-  page.line("calibration", "{}, in {:.1f} s", word_for(summary.method),
-            summary.calibration_time.count() / 1000);
+  if (!summary.data.kind.empty()) add_data(page, summary.data);
+  if (summary.mode == Mode::dynamic) {
+    page.line("calibration", "none: ranges are found in each run");
+  } else {
+    page.line("calibration", "{}, in {:.1f} s{}", word_for(summary.method),
+              summary.calibration_time.count() / 1000, summary.repairs.second_pass ? " and two passes" : "");
+  }
+  add_repairs(page, summary.repairs);
+  if (summary.budget) add_budget(page, *summary.budget);
   add_nodes(page, summary);
   add_size(page, summary.float_model, summary.int8_model);
   if (summary.comparison) {

@@ -7,12 +7,17 @@
 #include "core/fail.h"
 #include "data/arrays/convert.h"
 #include "data/batching.h"
+#include "data/spool.h"
 #include "engine/inputs.h"
+#include "quantize/budget.h"
 
 namespace bitgauge::python {
 namespace {
 
 using data::Batch;
+
+/// Samples past this are still calibrated on, but serve no later pass.
+constexpr std::int64_t most_kept_bytes = std::int64_t{1} << 30;
 
 std::int64_t rows_of(const Tensor& tensor) { return tensor.shape().empty() ? 1 : tensor.shape()[0]; }
 
@@ -78,17 +83,29 @@ class Reader {
     }
     const std::int64_t samples =
         std::min({held_.rows - row_, fixed_.value_or(held_.rows), limit_ - summary.available});
-    if (summary.available < to_keep_)
-      kept_.push_back(cut(held_, row_, std::min(samples, to_keep_ - summary.available), fixed_));
+    Batch batch = cut(held_, std::exchange(row_, row_ + samples), samples, fixed_);
+    kept_all = kept_all && (summary.available < to_keep_ || kept_.bytes() < most_kept_bytes);
+    if (kept_all) kept_.add(batch);
     summary.available += samples;
-    return cut(held_, std::exchange(row_, row_ + samples), samples, fixed_);
+    return batch;
   }
 
-  std::optional<Batch> replay(std::size_t index) const {
-    if (index >= kept_.size()) return std::nullopt;
-    return cut(kept_[index], 0, kept_[index].samples, fixed_);
+  /// A later pass, over the batches that were kept.
+  std::unique_ptr<data::BatchStream> replay(std::int64_t limit, Shard shard) {
+    return std::make_unique<FunctionStream>([this, left = limit, shard, offset = std::int64_t{0},
+                                             number = std::int64_t{0}]() mutable -> std::optional<Batch> {
+      while (left > 0) {
+        const std::optional<Batch> batch = kept_.read(offset);
+        if (!batch) break;
+        const std::int64_t samples = std::min(left, batch->samples);
+        left -= samples;
+        if (number++ % shard.count == shard.index) return cut(*batch, 0, samples, fixed_);
+      }
+      return std::nullopt;
+    });
   }
 
+  bool kept_all = true;
   /// `available` counts the samples so far.
   data::DatasetSummary summary{.kind = "arrays"};
 
@@ -116,7 +133,7 @@ class Reader {
   std::int64_t fetched_ = 0;
   Batch held_;
   std::int64_t row_ = 0;
-  std::vector<Batch> kept_;
+  data::Spool kept_;
 };
 
 class IterableDataset final : public data::Dataset {
@@ -125,12 +142,12 @@ class IterableDataset final : public data::Dataset {
 
   const data::DatasetSummary& summary() const override { return reader_.summary; }
   std::vector<std::filesystem::path> files() const override { return {}; }
-  std::unique_ptr<data::BatchStream> stream(std::int64_t /*limit*/, Shard /*shard*/) const override {
+  std::unique_ptr<data::BatchStream> stream(std::int64_t limit, Shard shard) const override {
     if (reader_.summary.available == 0)
       return std::make_unique<FunctionStream>([this] { return reader_.next(); });
-    return std::make_unique<FunctionStream>(
-        [this, index = std::size_t{0}]() mutable { return reader_.replay(index++); });
+    return reader_.replay(limit, shard);
   }
+  bool repeats() const override { return reader_.kept_all; }
 
  private:
   mutable Reader reader_;
@@ -140,7 +157,14 @@ class IterableDataset final : public data::Dataset {
 
 std::unique_ptr<data::Dataset> open_iterable(nb::handle next_batch, std::span<const InputSpec> inputs,
                                              const QuantizeOptions& options) {
-  return std::make_unique<IterableDataset>(Reader(next_batch, inputs, options));
+  Reader reader(next_batch, inputs, options);
+  if (options.mode == Mode::dynamic) {
+    // No calibration will read the samples, so as many as later passes want are read now.
+    const std::int64_t wanted =
+        std::max(options.verify, pipeline::has_limit(options.budget) ? pipeline::most_judged_samples : 0);
+    for (bool more = true; more && reader.summary.available < wanted;) more = reader.next().has_value();
+  }
+  return std::make_unique<IterableDataset>(std::move(reader));
 }
 
 }  // namespace bitgauge::python

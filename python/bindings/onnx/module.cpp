@@ -27,18 +27,29 @@ void check_signals(std::string_view /*stage*/, std::int64_t /*done*/, std::int64
 std::string quantize_model(const fs::path& model, const fs::path& output, const DataOptions& data,
                            nb::handle next_batch, const std::string& method, double percentile,
                            const std::string& target, const std::vector<std::string>& exclude,
-                           std::int64_t verify, int threads, const std::optional<fs::path>& page) {
+                           std::int64_t verify, int threads, const std::optional<fs::path>& page,
+                           const std::string& mode, std::optional<double> min_sqnr,
+                           std::optional<double> max_drop, const std::optional<fs::path>& labels,
+                           nb::handle metric) {
   QuantizeOptions options{.model = model,
                           .output = output,
                           .data = data,
                           .method = choice<RangeMethod>("method", method),
                           .percentile = percentile,
                           .target = choice<Target>("target", target),
+                          .mode = choice<Mode>("mode", mode),
+                          .budget = {min_sqnr, max_drop, labels.value_or(fs::path())},
                           .exclude = exclude,
                           .verify = verify,
                           .threads = threads,
                           .report = page.value_or(fs::path()),
                           .progress = check_signals};
+  if (!metric.is_none()) {
+    options.budget.metric = [metric](const fs::path& path) {
+      const nb::gil_scoped_acquire gil;
+      return nb::cast<double>(metric(path));
+    };
+  }
   pipeline::DataSource source;
   if (!next_batch.is_none()) {
     options.data.path.clear();
@@ -74,7 +85,8 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_engine(module);
   bind_images(module);
   module.def("quantize", &quantize_model, "model"_a, "output"_a, "data"_a, "next_batch"_a.none(), "method"_a,
-             "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a, "report"_a.none());
+             "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a, "report"_a.none(), "mode"_a,
+             "min_sqnr"_a.none(), "max_drop"_a.none(), "labels"_a.none(), "metric"_a.none());
   module.def("copy_model", &copy_model, "source"_a, "output"_a, "keep"_a,
              nb::call_guard<nb::gil_scoped_release>());
   module.def(

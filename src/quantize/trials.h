@@ -1,0 +1,42 @@
+// Running variants of the INT8 model beside the float one.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/session.h"
+#include "graph/trial_store.h"
+#include "quantize/budget.h"
+
+namespace bitgauge::pipeline {
+
+class Trials {
+ public:
+  explicit Trials(const BudgetTask& task);
+
+  /// The outputs' noise over their signal, summed, on a few samples. It serves to rank layers.
+  double noise(const graph::PlanOptions& plan);
+  /// The figures that the budget limits, on all of its samples.
+  BudgetSummary judge(const graph::PlanOptions& plan);
+  /// How many variants have been run.
+  std::int64_t count() const { return count_; }
+
+ private:
+  struct Probe {
+    data::Batch batch;
+    std::vector<Tensor> expected;
+  };
+
+  std::filesystem::path write(const graph::PlanOptions& plan);
+  engine::Session open(const std::filesystem::path& path) const;
+  engine::Session open_reference() const;
+  double metric(const std::filesystem::path& path) const;
+
+  const BudgetTask& task_;
+  graph::TrialStore store_;
+  std::vector<Probe> probes_;
+  std::optional<double> float_metric_;
+  std::int64_t count_ = 0;
+};
+
+}  // namespace bitgauge::pipeline

@@ -1,0 +1,169 @@
+"""--min-sqnr and --max-drop return the fewest layers to float, judging on samples that calibration skipped."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import bitgauge
+from bench.runtime import session, sqnr
+from support.command import refusal, summary_of
+from support.graphs import Graph, input_range, run
+from support.networks import linear
+
+
+def chain(g, layers=6, fragile=(2,)):
+    """A fragile layer's input rides on an offset that all channels share, so no repair can help it."""
+    x = g.input(["n", 32])
+    for index in range(layers):
+        weight = np.linalg.qr(g.normal(32, 32))[0].astype(np.float32)
+        offset = np.full(32, 60 if index in fragile else 0, np.float32)
+        x = g.Add(g.MatMul(g.Sum(x, offset), weight, name=f"layer{index}"), -offset @ weight)
+    return g.model(x)
+
+
+@pytest.mark.parametrize("fragile", [(2,), (0, 5), ()])
+def test_only_the_layers_that_cause_the_error_become_float(g, quantize, fragile):
+    data = g.normal(200, 32)
+    result = quantize(chain(g, fragile=fragile), data, "--min-sqnr", 27, "--batch", 5)
+    budget = result.summary["budget"]
+    assert sorted(budget["made_float"]) == [f"layer{index}" for index in fragile]
+    assert all("budget" in result.reasons[name] for name in budget["made_float"])
+    assert (budget["samples"], result.summary["data"]["samples"]) == (50, 150)
+    expected, actual = (
+        np.concatenate([run(model, batch)[0] for batch in np.split(data, 40)[1::4]])
+        for model in (result.original, result.model)
+    )
+    assert 27 <= budget["sqnr_db"] == pytest.approx(sqnr(expected, actual), abs=0.01)
+
+
+def test_calibration_does_not_see_the_samples_that_judge(g, quantize):
+    data = g.random.uniform(-1, 1, (16, 32)).astype(np.float32)
+    data[1::4] *= 1.2
+    result = quantize(chain(g, 1, ()), data, "--min-sqnr", 5, "--method", "minmax")
+    np.testing.assert_allclose(input_range(result.model, "layer0"), (-1, 1), atol=0.02)
+
+
+def test_a_layer_that_a_static_range_hurts_becomes_dynamic_and_not_float(g, quantize):
+    data = g.normal(64, 32)
+    data[0] *= 100
+    y = linear(
+        g,
+        g.LayerNormalization(linear(g, g.input(["n", 32]), 32, 32, "first"), np.ones(32, np.float32)),
+        32,
+        8,
+    )
+    result = quantize(g.model(y), data, "--min-sqnr", 30)
+    assert (result.summary["budget"]["made_dynamic"], result.summary["budget"]["made_float"]) == (
+        ["first"],
+        [],
+    )
+    assert result.kernels["DynamicQuantizeMatMul"] == 1
+
+
+def test_convs_fall_back_to_float(g, quantize):
+    x = g.conv(g.Relu(g.conv(g.input(["n", 3, 8, 8]), 3, 8)), 8, 8)
+    x = g.Conv(
+        g.Sum(x, np.float32(80)),
+        np.eye(8, dtype=np.float32)[:, :, None, None],
+        np.full(8, -80, np.float32),
+        name="bad",
+    )
+    result = quantize(g.model(g.conv(x, 8, 4)), g.normal(32, 3, 8, 8), "--min-sqnr", 27)
+    assert result.summary["budget"]["made_float"] == ["bad"]
+    assert result.kernels["QLinearConv"] == 3
+
+
+@pytest.mark.parametrize("layers", [4, 16, 48])
+def test_trials_grow_no_faster_than_layers(g, quantize, layers):
+    result = quantize(chain(g, layers, range(0, layers, 2)), g.normal(16, 32), "--min-sqnr", 20)
+    assert layers < result.summary["budget"]["trials"] <= 2 * layers + 20
+
+
+@pytest.fixture
+def classifier(tmp_path, monkeypatch):
+    g = Graph()
+    model, data = chain(g), g.normal(400, 32)
+    onnx.save(model, tmp_path / "model.onnx")
+    np.save(tmp_path / "data.npy", data)
+    labels = run(model, data)[0].argmax(1)
+    np.savetxt(tmp_path / "labels.csv", labels, "%d")
+    monkeypatch.chdir(tmp_path)
+    return data, labels
+
+
+def accuracy(path, data, labels):
+    return 100 * np.mean(session(path).run(None, {"x": data})[0].argmax(1) == labels)
+
+
+def test_a_drop_in_accuracy_is_judged_by_labels(classifier):
+    data, labels = classifier
+    flags = ("quantize", "model.onnx", "--data", "data.npy", "--labels", "labels.csv")
+    assert summary_of(*flags, "--max-drop", 100)["budget"]["drop"] > 5
+    budget = summary_of(*flags, "--max-drop", 5)["budget"]
+    assert "layer2" in budget["made_float"]
+    assert 5 >= budget["drop"] == pytest.approx(100 - accuracy("model.int8.onnx", data[1::4], labels[1::4]))
+
+
+@pytest.mark.filterwarnings("ignore:quantize. the INT8 model is slower")
+@pytest.mark.parametrize("mode", ["static", "dynamic"])
+def test_python_takes_any_metric_and_an_iterator(classifier, mode):
+    data, labels = classifier
+    summary = bitgauge.quantize(
+        "model.onnx",
+        iter(np.split(data, 8)),
+        "out.onnx",
+        mode=mode,
+        max_drop=8,
+        metric=lambda path: accuracy(path, data, labels),
+    )
+    assert summary["budget"]["made_float"] == ["layer2"]
+    assert summary["budget"]["drop"] == pytest.approx(100 - accuracy("out.onnx", data, labels))
+
+
+@pytest.mark.filterwarnings("ignore:quantize. the INT8 model is slower")
+def test_an_iterator_gives_the_bytes_of_a_file(classifier):
+    bitgauge.quantize("model.onnx", iter(np.split(classifier[0], 80)), "out.onnx", min_sqnr=27)
+    summary_of("quantize", "model.onnx", "--data", "data.npy", "--batch", 5, "--min-sqnr", 27)
+    assert Path("out.onnx").read_bytes() == Path("model.int8.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("metric", "error"),
+    [(lambda _: 1 / 0, ZeroDivisionError), (lambda _: np.nan, ValueError), (3, TypeError)],
+)
+def test_a_metric_that_fails_writes_nothing(classifier, metric, error):
+    with pytest.raises(error):
+        bitgauge.quantize("model.onnx", classifier[0], "out.onnx", max_drop=1, metric=metric)
+    assert not Path("out.onnx").exists()
+
+
+def test_statistics_are_judged_on_other_data(classifier):
+    summary_of("calibrate", "model.onnx", "--data", "data.npy", "-o", "all.stats")
+    other = Graph(1).normal(30, 32)
+    np.save("other.npy", other)
+    flags = ("quantize", "model.onnx", "--stats", "all.stats", "--min-sqnr", 27)
+    assert "other --data" in refusal(*flags, "--data", "data.npy")
+    budget = summary_of(*flags, "--data", "other.npy")["budget"]
+    expected, actual = (run(onnx.load(name), other)[0] for name in ("model.onnx", "model.int8.onnx"))
+    assert (budget["samples"], budget["sqnr_db"]) == (30, pytest.approx(sqnr(expected, actual), abs=0.01))
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (("--min-sqnr", 90), "the budget cannot be met"),
+        (("--min-sqnr", "nan"), "--min-sqnr must be"),
+        (("--min-sqnr", 20, "--batch", 400), "at least two batches"),
+        (("--max-drop", 1), "needs --labels"),
+        (("--max-drop", -1, "--labels", "labels.csv"), "at least 0"),
+        (("--labels", "labels.csv"), "needs --max-drop"),
+        (("--max-drop", 1, "--labels", "labels.csv", "-o", "labels.csv"), "labels.csv"),
+    ],
+)
+def test_a_budget_that_cannot_be_kept_is_refused_and_changes_no_file(classifier, flags, words):
+    Path("model.int8.onnx").write_text("earlier")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert words in refusal("quantize", "model.onnx", "--data", "data.npy", *flags)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

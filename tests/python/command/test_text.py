@@ -1,0 +1,94 @@
+"""Padding, dynamic ranges and cosine similarity."""
+
+import numpy as np
+import onnx
+import pytest
+
+from bench.runtime import sqnr
+from support.command import refusal, summary_of
+from support.graphs import FLOAT_LAYERS, Graph, input_range, run
+from support.networks import encoder, linear, sentences
+
+
+def test_padding_changes_no_range(g, quantize):
+    model, data = encoder(g), sentences(g)
+    longer = {name: np.pad(values, [(0, 0), (0, 7)]) for name, values in data.items()}
+    bare = [
+        {name: values[row : row + 1, : mask.sum()] for name, values in data.items()}
+        for row, mask in enumerate(data["attention_mask"])
+    ]
+    ranges = [input_range(quantize(model, each).model, "first") for each in (data, longer, bare)]
+    assert ranges[0] == ranges[1] == ranges[2]
+    assert ranges[0][1] < 6
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("attention_mask", np.int32), ("input_mask", np.float32), ("mask", np.bool_), ("weights", np.int64)],
+)
+@pytest.mark.parametrize("flat", [False, True])
+def test_a_mask_is_known_by_its_name(g, quantize, name, dtype, flat):
+    x, mask = g.input(["n", 6, 8]), g.input(["n", 6], name, dtype)
+    y = linear(g, g.Reshape(x, np.int64([-1, 8])) if flat else x, 8, 4, "layer")
+    real = g.random.random((20, 6)) < 0.7
+    real[:, 0] = True
+    values = np.where(real[..., None], g.random.uniform(-1, 1, (20, 6, 8)), 500).astype(np.float32)
+    result = quantize(g.model(y, g.Identity(mask)), {x: values, mask: real.astype(dtype)}, "--batch", 4)
+    assert (input_range(result.model, "layer")[1] < 2) == (name != "weights")
+
+
+def test_the_error_and_the_cosine_leave_padding_out(g, quantize):
+    data = sentences(g)
+    result = quantize(encoder(g), data, "--verify", 16, "--batch", 4)
+    (expected,), (actual,) = run(result.original, data), run(result.model, data)
+    real = data["attention_mask"] == 1
+    (output,) = result.summary["comparison"]["outputs"]
+    assert output["sqnr_db"] == pytest.approx(sqnr(expected[real], actual[real]), abs=0.05)
+    assert sqnr(expected, actual) < 5
+    pairs = [(a[mask].ravel(), b[mask].ravel()) for a, b, mask in zip(expected, actual, real, strict=True)]
+    cosine = np.mean([a @ b / np.linalg.norm(a) / np.linalg.norm(b) for a, b in pairs])
+    assert 1 - output["cosine"] == pytest.approx(1 - cosine, rel=0.02)
+
+
+@pytest.mark.parametrize("layer", ["MatMul", "biased", "Gemm", "transposed"])
+def test_dynamic_mode_needs_no_data_and_suits_inputs_of_any_size(g, tmp_path, layer):
+    x, weight, bias = g.input(["n", 32]), g.normal(32, 16), g.normal(16, scale=1e-4)
+    y = {
+        "MatMul": lambda: g.MatMul(x, weight),
+        "biased": lambda: g.Add(bias, g.MatMul(x, weight)),
+        "Gemm": lambda: g.Gemm(x, weight, bias, alpha=2.0),
+        "transposed": lambda: g.Gemm(x, weight.T.copy(), transB=1),
+    }[layer]()
+    model = g.model(g.Relu(y))
+    onnx.save(model, tmp_path / "model.onnx")
+    summary = summary_of("quantize", tmp_path / "model.onnx", "--mode", "dynamic")
+    written = onnx.load(tmp_path / "model.int8.onnx")
+    onnx.checker.check_model(written, full_check=True)
+    assert summary["mode"] == "dynamic"
+    assert not FLOAT_LAYERS & {node.op_type for node in written.graph.node}
+    for size in (1e-4, 1, 1e4):
+        data = g.normal(8, 32, scale=size)
+        assert sqnr(run(model, data)[0], run(written, data)[0]) > 33
+
+
+def test_dynamic_mode_leaves_convs_float_and_says_so(g, quantize):
+    x = g.Flatten(g.conv(g.input(["n", 3, 4, 4]), 3, 4, name="conv"))
+    result = quantize(g.model(linear(g, x, 64, 8)), g.normal(4, 3, 4, 4), "--mode", "dynamic")
+    assert "dynamic" in result.reasons["conv"]
+    assert result.kernels["DynamicQuantizeMatMul"] == 1
+
+
+def test_a_dynamic_model_for_vnni_is_verified_without_this_hosts_saturation(quantize):
+    g = Graph()
+    model = g.model(g.MatMul(g.input(["n", 16]), np.ones((16, 4), np.float32)))
+    result = quantize(
+        model, np.ones((4, 16), np.float32), "--mode", "dynamic", "--target", "vnni", "--verify", 4
+    )
+    assert result.summary["comparison"]["outputs"][0]["sqnr_db"] > 60
+
+
+@pytest.mark.usefixtures("files")
+def test_what_dynamic_mode_cannot_do_is_refused():
+    assert "TensorRT" in refusal("quantize", "model.onnx", "--mode", "dynamic", "--target", "tensorrt")
+    assert "--stats" in refusal("quantize", "model.onnx", "--mode", "dynamic", "--stats", "data.npy")
+    assert "--mode dynamic" in refusal("quantize", "model.onnx")
