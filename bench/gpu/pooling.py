@@ -1,4 +1,4 @@
-"""Adaptive pooling in three dimensions beside a copy and PyTorch: the largest input, and the CPU's whole grid."""
+"""Adaptive 3-D pooling beside a copy and PyTorch: the largest input, and the CPU's whole grid."""
 
 import itertools
 import statistics
@@ -41,8 +41,8 @@ def largest(rig: Rig) -> Iterator[Row]:
 
 
 def errors(x: torch.Tensor, size: int) -> list[float]:
-    """Against float64, in a few planes: our largest error over its documented bound and PyTorch's, and then the
-    mean errors of ours, of PyTorch's and of the correctly rounded answer."""
+    """Against float64, in a few planes: our largest error over its documented bound and PyTorch's, and then
+    the mean errors of ours, of PyTorch's and of the correctly rounded answer."""
     exact = functional.adaptive_avg_pool3d(x[:1, :16].double(), size)
     results = [*(pool(x, size)[:1, :16] for pool in SIDES.values()), exact.to(x.dtype)]
     gaps = [(result.double() - exact).abs() for result in results]

@@ -28,7 +28,7 @@ def cuda_device(module: torch.nn.Module) -> torch.device | None:
 
 
 def is_capturing() -> bool:
-    """Whether work is being recorded into a CUDA graph. It takes no time then, and nothing may wait for it."""
+    """Whether work is being recorded into a CUDA graph. It takes no time then, and nothing may wait."""
     return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
