@@ -17,8 +17,8 @@ bool built_with_cuda();
 /// A stream of one device. A call queues its work there and returns without waiting for it.
 class CudaExecutor : public Executor {
  public:
-  /// Returns device memory that is aligned to 16 bytes. The pointer is dropped as soon as the work that uses
-  /// it has been queued, so only later work on the same stream may reuse the memory.
+  /// Returns device memory that is aligned to 16 bytes. The pointer may be dropped as soon as the work that
+  /// uses it has been queued, so only later work on the same stream may reuse the memory.
   using Allocator = std::function<std::shared_ptr<void>(std::size_t bytes)>;
 
   /// `stream` is a `cudaStream_t`. Without an `allocator`, scratch memory comes from `cudaMallocAsync`.

@@ -3,6 +3,10 @@
 // Each takes float16, bfloat16, float32 and float64 tensors of any strides, skips an empty one, and counts
 // NaN and the infinities without letting them reach a scale. Until it has seen a finite value it gives scale
 // 1 and zero point 0. A call that throws leaves it as it was. One observer serves one thread at a time.
+//
+// Given a CUDA tensor and a CudaExecutor, an observer moves its state to that stream, and from then on
+// `observe` only queues work. Reading or copying the observer waits for the stream, and so does a batch from
+// anywhere else. The stream and the allocator must outlive the observer.
 #pragma once
 
 #include <cstdint>
@@ -31,20 +35,21 @@ struct MinMaxOptions {
 class MinMaxObserver {
  public:
   explicit MinMaxObserver(const MinMaxOptions& options = {});
+  MinMaxObserver(const MinMaxObserver& other);
+  MinMaxObserver& operator=(const MinMaxObserver& other);
+  ~MinMaxObserver();
 
   void observe(const TensorView& batch, const Executor& executor = serial_executor());
   /// One entry, or with an axis one for each channel, and then none before the first batch.
   std::vector<QParams> qparams() const;
 
-  std::span<const float> min() const { return min_; }
-  std::span<const float> max() const { return max_; }
-  std::int64_t non_finite() const { return non_finite_; }
+  std::span<const float> min() const;
+  std::span<const float> max() const;
+  std::int64_t non_finite() const;
 
  private:
-  MinMaxOptions options_;
-  std::vector<float> min_;
-  std::vector<float> max_;
-  std::int64_t non_finite_ = 0;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 struct HistogramOptions {
@@ -59,22 +64,22 @@ struct HistogramOptions {
 class HistogramObserver {
  public:
   explicit HistogramObserver(const HistogramOptions& options = {});
+  HistogramObserver(const HistogramObserver& other);
+  HistogramObserver& operator=(const HistogramObserver& other);
+  ~HistogramObserver();
 
   void observe(const TensorView& batch, const Executor& executor = serial_executor());
   QParams qparams() const;
 
   /// Equal bins from `min()` to `max()`.
-  std::span<const double> histogram() const { return counts_; }
-  float min() const { return min_; }
-  float max() const { return max_; }
-  std::int64_t non_finite() const { return non_finite_; }
+  std::span<const double> histogram() const;
+  float min() const;
+  float max() const;
+  std::int64_t non_finite() const;
 
  private:
-  HistogramOptions options_;
-  std::vector<double> counts_;
-  float min_ = std::numeric_limits<float>::infinity();
-  float max_ = -std::numeric_limits<float>::infinity();
-  std::int64_t non_finite_ = 0;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 struct SketchOptions {

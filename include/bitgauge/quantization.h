@@ -31,6 +31,7 @@ struct QParams {
 
 /// Replaces each value by that of its nearest level, as PyTorch's fake quantization does. `qparams` has one
 /// entry, or one for each index along `axis`. `output` has the input's shape and type, and may be the input.
+/// With CUDA tensors and a CudaExecutor, the work is only queued, and `qparams` may go at once.
 void fake_quantize(const TensorView& input, const MutableTensorView& output, std::span<const QParams> qparams,
                    const Quantization& quantization = {}, std::optional<int> axis = std::nullopt,
                    const Executor& executor = serial_executor());

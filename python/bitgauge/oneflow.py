@@ -1,5 +1,6 @@
 """OneFlow's observers and fake quantization, as modules on PyTorch tensors."""
 
+import sys
 from typing import Any
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, is_eager, outside_compiler
+from bitgauge.torch._bridge import capsule, define_operator, is_eager, on_host, outside_compiler, stream_of
 from bitgauge.torch._module import StatefulModule
 from bitgauge.torch._operators import detached
 from bitgauge.torch._ranks.group import Link, link_to
@@ -29,7 +30,7 @@ def _observe_batch(x: Tensor, per_layer: bool, formula: str, bits: int, scheme: 
     values, axis = capsule(x), None if per_layer else 0
     scale, zero_point = _empty_qparams(x, 1 if per_layer or not x.dim() else len(x))
     _core.OneFlowFormat(formula, bits, scheme).observe_batch(
-        values, axis, capsule(scale), capsule(zero_point)
+        values, axis, capsule(scale), capsule(zero_point), stream_of(x)
     )
     return scale, zero_point
 
@@ -46,11 +47,18 @@ def _observe_moving(
     bits: int,
     scheme: str,
 ) -> tuple[Tensor, Tensor]:
-    values = capsule(x) if last_step is not None and int(step) <= last_step else None
+    values, deadline = None, (None, 0)
+    if last_step is not None:
+        if stream_of(x) and isinstance(step, Tensor) and step.device == x.device:
+            # The kernel reads a step that is on its GPU, so that the host does not wait for it.
+            values, deadline = capsule(x), (capsule(step.long()), int(min(last_step, sys.maxsize)))
+        elif int(step) <= last_step:
+            values = capsule(x)
+    stream = stream_of(moving_min if values is None else x)
     state = capsule(moving_min), capsule(moving_max), capsule(non_finite)
     scale, zero_point = _empty_qparams(moving_min)
     _core.OneFlowFormat(formula, bits, scheme).observe_moving(
-        values, *state, momentum, capsule(scale), capsule(zero_point)
+        values, *state, momentum, capsule(scale), capsule(zero_point), *deadline, stream
     )
     return scale, zero_point
 
@@ -58,7 +66,9 @@ def _observe_moving(
 def _quantize(x: Tensor, scale: Tensor, zero_point: Tensor, formula: str, bits: int, scheme: str) -> Tensor:
     y = torch.empty_like(x)
     scales, zero_points = (capsule(each.float().contiguous()) for each in (scale, zero_point))
-    _core.OneFlowFormat(formula, bits, scheme).fake_quantize(capsule(x), scales, zero_points, capsule(y))
+    _core.OneFlowFormat(formula, bits, scheme).fake_quantize(
+        capsule(x), scales, zero_points, capsule(y), stream_of(x)
+    )
     return y
 
 
@@ -135,7 +145,8 @@ class MinMaxObserver(_Formatted):
         shard = shard_of(x, self._link, axis)
         merged = measure(shard, axis, 1 if axis is None else 0)
         qparams = _empty_qparams(shard.values, 1 if axis is None else merged.channels or shard.channels)
-        merged.write_oneflow_qparams(_core.OneFlowFormat(*self._format()), *map(capsule, qparams))
+        with on_host(*qparams) as written:
+            merged.write_oneflow_qparams(_core.OneFlowFormat(*self._format()), *written)
         return qparams
 
 
@@ -216,8 +227,8 @@ class MovingAverageMinMaxObserver(_Formatted):
         return 1
 
     def _take(self, merged: _core.Measurement) -> None:
-        state = [capsule(each) for each in self._range()]
-        merged.update_oneflow(state, _core.OneFlowFormat(*self._format()), self.momentum)
+        with on_host(*self._range()) as state:
+            merged.update_oneflow(state, _core.OneFlowFormat(*self._format()), self.momentum)
         self._common_non_finite += merged.non_finite
 
     def _tally(self) -> _core.Tally:

@@ -49,4 +49,9 @@ BITGAUGE_HOST_DEVICE inline Parameters parameters(Interval range, Mode mode, int
   return {static_cast<float>(std::max(exponent, FLT_MIN_EXP - 1)), 0};
 }
 
+/// The scale that an exponent stands for. In float64, since libraries differ in the last bit of exp2.
+BITGAUGE_HOST_DEVICE inline float power_of_two(float exponent) {
+  return static_cast<float>(std::exp2(double{exponent}));
+}
+
 }  // namespace bitgauge::formulas::oneflow

@@ -40,6 +40,24 @@ struct Grid {
   bool through_float32 = false;
 };
 
+template <class T>
+Grid<Accumulate<T>> grid_of(Rounding rounding, Levels levels, bool per_channel) {
+  using Real = Accumulate<T>;
+  const bool through_float32 = std::is_same_v<T, double> && !per_channel && rounding != Rounding::divide;
+  return {rounding, static_cast<Real>(levels.min), static_cast<Real>(levels.max),
+          through_float32 ? FLT_MAX : largest_finite<T>, through_float32};
+}
+
+/// What one channel has of its own.
+struct Step {
+  BITGAUGE_HOST_DEVICE Step(float scale, float zero_point)
+      : scale(scale), inverse(1 / scale), zero_point(zero_point) {}
+
+  float scale;
+  float inverse;
+  float zero_point;
+};
+
 template <class Real>
 struct Quantized {
   Real value;
@@ -50,19 +68,31 @@ struct Quantized {
 /// NaN takes the lowest level. Adding 0 turns -0 into +0, since instruction sets differ in which they round
 /// to.
 template <class Real>
-BITGAUGE_HOST_DEVICE Quantized<Real> fake_quantize(Real x, float scale, float zero_point,
-                                                   const Grid<Real>& grid) {
-  const Real inverse = 1 / scale;
+BITGAUGE_HOST_DEVICE Quantized<Real> fake_quantize(Real x, const Step& step, const Grid<Real>& grid) {
+  const float scale = step.scale;
+  const float zero_point = step.zero_point;
+  const Real inverse = step.inverse;
   const Real level = grid.rounding == Rounding::then_shift ? std::nearbyint(x * inverse) + zero_point
                      : grid.rounding == Rounding::multiply_add
                          ? std::nearbyint(std::fma(x, inverse, Real{zero_point}))
                          : std::nearbyint(x / scale + zero_point) + 0;
   const Real clamped = level > grid.lowest ? std::min(level, grid.highest) : grid.lowest;
   // The distance from a float zero point is not exact in float32, and PyTorch does not round it.
-  const double unbounded = grid.rounding == Rounding::multiply_add ? (double{clamped} - zero_point) * scale
-                                                                   : (clamped - zero_point) * scale;
-  const auto value = static_cast<Real>(std::clamp<double>(unbounded, -grid.limit, grid.limit));
+  const Real unbounded = grid.rounding == Rounding::multiply_add
+                             ? static_cast<Real>((double{clamped} - zero_point) * scale)
+                             : (clamped - zero_point) * scale;
+  const Real value = std::clamp(unbounded, -grid.limit, grid.limit);
   return {grid.through_float32 ? static_cast<float>(value) : value, level == clamped};
+}
+
+/// What histograms and sketches count. A finite float64 stays finite.
+template <class T>
+BITGAUGE_HOST_DEVICE float to_float32(T value) {
+  if constexpr (std::is_same_v<T, double>) {
+    return std::isfinite(value) ? saturate(value) : static_cast<float>(value);
+  } else {
+    return static_cast<float>(value);
+  }
 }
 
 /// Equal bins over a range, found as `torch.histc` finds them.

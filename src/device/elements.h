@@ -1,8 +1,10 @@
 // How a kernel's body reads and writes elements: 16 bytes at a time, with the GPU's own conversions.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
+#include <tuple>
 #include <type_traits>
 
 #include "bitgauge/tensor.h"
@@ -53,7 +55,7 @@ BITGAUGE_HOST_DEVICE T narrow(Accumulate<T> value) {
 template <class T>
 inline constexpr int pack_size = 16 / sizeof(T);
 
-/// Neighbouring elements that move in one access, of 2, 4, 8 or 16 bytes.
+/// Neighbouring elements that move in one access, of 1 to 16 bytes.
 template <class T, int size = pack_size<T>>
 struct alignas(size * sizeof(T)) Pack {
   T at[size];
@@ -82,10 +84,8 @@ struct alignas(size * sizeof(T)) Pack {
 
 #ifdef __CUDACC__
   // nvcc may move a struct member by member, but moves these whole.
-  using Bits = std::conditional_t<
-      size * sizeof(T) == 16, uint4,
-      std::conditional_t<size * sizeof(T) == 8, uint2,
-                         std::conditional_t<size * sizeof(T) == 4, std::uint32_t, std::uint16_t>>>;
+  using Bits = std::tuple_element_t<std::countr_zero(size * sizeof(T)),
+                                    std::tuple<std::uint8_t, std::uint16_t, std::uint32_t, uint2, uint4>>;
 #endif
 };
 

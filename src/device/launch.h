@@ -11,7 +11,6 @@
 #include <type_traits>
 #include <vector>
 
-#include "bitgauge/error.h"
 #include "core/host_device.h"
 #include "device/queue.h"
 
@@ -108,12 +107,12 @@ void launch(const Queue& queue, Grid grid, std::size_t shared_bytes, const Kerne
     return;
   }
 #ifdef __CUDACC__
-  void* argument = const_cast<Kernel*>(&kernel);
-  cuda_runtime()->launch(queue.stream(), reinterpret_cast<const void*>(&run_kernel<Kernel>), grid,
-                         shared_bytes, &argument);
+  const auto* const entry = reinterpret_cast<const void*>(&run_kernel<Kernel>);
 #else
-  throw Error("CUDA: this kernel was not compiled for a GPU");
+  const void* const entry = nullptr;  // CUDA would refuse it, but a build without CUDA has only twins.
 #endif
+  void* argument = const_cast<Kernel*>(&kernel);
+  cuda_runtime()->launch(queue.stream(), entry, grid, shared_bytes, &argument);
 }
 
 }  // namespace bitgauge::device

@@ -55,6 +55,16 @@ Grid Queue::grid(Grid wanted) const {
           forced.threads > 0 ? forced.threads : wanted.threads};
 }
 
+bool Queue::shares_stream_with(const Queue& other) const {
+  return device() == other.device() && executor_.stream() == other.executor_.stream();
+}
+
+void Queue::refuse_capture(std::string_view work) const {
+  if (!twin_ && cuda_runtime()->is_capturing(stream())) {
+    fail("CUDA: {} cannot be captured in a graph; do it before the capture", work);
+  }
+}
+
 std::shared_ptr<void> Queue::allocate_bytes(std::size_t bytes) const {
   bytes = std::max<std::size_t>(bytes, 1);
   std::shared_ptr<void> memory = executor_.allocator() ? executor_.allocator()(bytes)
@@ -76,6 +86,7 @@ void Queue::clear_bytes(void* memory, std::size_t bytes) const {
 
 void Queue::download_bytes(void* to, const void* from, std::size_t bytes) const {
   if (bytes == 0) return;
+  refuse_capture("reading a result on the host");
   if (!twin_) return cuda_runtime()->download(stream(), to, from, bytes);
   std::memcpy(to, from, bytes);
 }
@@ -87,8 +98,6 @@ void require_same(Device found, Device input, std::string_view name) {
 }
 
 void check_launch(Grid grid, int most_threads, std::size_t shared_bytes) {
-  // More shared memory has to be asked for, kernel by kernel, and sm_75 has little more to give.
-  constexpr std::size_t most_shared_bytes = 48 << 10;
   if (grid.blocks < 1 || grid.threads < 1 || grid.threads > most_threads ||
       shared_bytes > most_shared_bytes) {
     fail("CUDA: cannot launch {} blocks of {} threads with {} bytes of shared memory", grid.blocks,

@@ -53,6 +53,9 @@ class Queue {
   Facts facts() const;
   /// `wanted`, unless the twins force another.
   Grid grid(Grid wanted) const;
+  bool shares_stream_with(const Queue& other) const;
+  /// Throws Error if a CUDA graph is being captured on the stream. `work` is what cannot be.
+  void refuse_capture(std::string_view work) const;
 
   /// Uninitialised, and aligned to 16 bytes.
   template <class T>
@@ -82,6 +85,9 @@ class Queue {
 
 /// Throws TypeError unless the tensor called `name`, which is at `found`, is on the same device as the input.
 void require_same(Device found, Device input, std::string_view name);
+
+/// More has to be asked for, kernel by kernel, and sm_75 has little more to give.
+inline constexpr std::size_t most_shared_bytes = 48 << 10;
 
 /// Throws Error for a launch that a GPU would refuse.
 void check_launch(Grid grid, int most_threads, std::size_t shared_bytes);

@@ -34,6 +34,7 @@ class Runtime {
 
   virtual std::shared_ptr<void> allocate(Stream stream, std::size_t bytes) const = 0;
   virtual void clear(Stream stream, void* memory, std::size_t bytes) const = 0;
+  virtual bool is_capturing(Stream stream) const = 0;
   /// Waits for the stream.
   virtual void download(Stream stream, void* to, const void* from, std::size_t bytes) const = 0;
 

@@ -53,13 +53,15 @@ class CudaRuntime final : public Runtime {
     check(cudaMemsetAsync(memory, 0, bytes, handle_of(stream)), "clearing memory");
   }
 
-  void download(Stream stream, void* to, const void* from, std::size_t bytes) const override {
+  bool is_capturing(Stream stream) const override {
     const DeviceScope scope(stream.device);
     cudaStreamCaptureStatus capture{};
     check(cudaStreamIsCapturing(handle_of(stream), &capture), "asking about the stream");
-    if (capture != cudaStreamCaptureStatusNone) {
-      fail("CUDA: this call reads a result on the host, so it cannot be captured in a graph");
-    }
+    return capture != cudaStreamCaptureStatusNone;
+  }
+
+  void download(Stream stream, void* to, const void* from, std::size_t bytes) const override {
+    const DeviceScope scope(stream.device);
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, handle_of(stream)), "copying to the host");
     check(cudaStreamSynchronize(handle_of(stream)), "waiting for the stream");
   }

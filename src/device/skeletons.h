@@ -109,8 +109,8 @@ void reduce(const Queue& queue, const Reduction& reduction, const Body& body) {
 
 template <class Body>
 struct HistogramKernel {
-  /// Large blocks, since each clears and flushes counters of its own.
-  static constexpr int threads = 512;
+  /// Large blocks, since each clears and flushes counters of its own. Two fit at 80 registers a thread.
+  static constexpr int threads = 384;
   Body body;
   int words;
 

@@ -34,9 +34,25 @@ struct Walk {
     }
   }
 
+  /// Whether an operand moves by multiples of `width` along each axis from `first_axis` outwards.
+  bool steps_by(int operand, int width, int first_axis) const {
+    for (int axis = first_axis; axis < rank; ++axis) {
+      if (strides[axis][operand] % width != 0) return false;
+    }
+    return true;
+  }
+
+  /// Whether each `width` positions, but for a tail, are neighbours in an operand and start at a multiple.
+  bool has_packs(int operand, int width) const {
+    return strides[0][operand] == 1 && (rank == 1 || lengths[0] % width == 0) && steps_by(operand, width, 1);
+  }
+
   /// Where each operand has the element at `position`, which is below `size`.
   BITGAUGE_HOST_DEVICE Offsets operator[](std::int64_t position) const {
     Offsets offsets{};
+#ifdef __CUDA_ARCH__
+#pragma unroll 1  // The rank is seldom above 2.
+#endif
     for (int axis = 0; axis < rank; ++axis) {
       const Division split = axis + 1 < rank ? divide(position, lengths[axis]) : Division{0, position};
       for (int k = 0; k < operands; ++k) offsets[k] += split.remainder * strides[axis][k];

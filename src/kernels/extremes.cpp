@@ -8,8 +8,10 @@
 #include "core/dispatch.h"
 #include "core/parallel.h"
 #include "kernels/channels.h"
+#include "kernels/cuda/extremes.h"
 #include "kernels/dense_blocks.h"
 #include "kernels/prefetch.h"
+#include "kernels/queue_for_floats.h"
 
 #ifndef BITGAUGE_KERNELS_EXTREMES_ONCE
 #define BITGAUGE_KERNELS_EXTREMES_ONCE
@@ -230,7 +232,9 @@ std::vector<Extremes> scan_separate_channels(const TensorView& tensor, int axis,
 }  // namespace
 
 Extremes kernels::find_extremes(const TensorView& tensor, const Executor& executor) {
-  require_cpu(tensor, "observe");
+  if (const auto queue = queue_for_floats(tensor, executor, "observe")) {
+    return download_extremes(*queue, tensor, std::nullopt).front();
+  }
   const StridedLoop loop(tensor);
   return dispatch_float(tensor.dtype, "observe", [&]<class T>(std::type_identity<T>) {
     const auto scan_part = [&](auto begin, auto end) {
@@ -245,7 +249,9 @@ Extremes kernels::find_extremes(const TensorView& tensor, const Executor& execut
 
 std::vector<Extremes> kernels::find_channel_extremes(const TensorView& tensor, int axis,
                                                      const Executor& executor) {
-  require_cpu(tensor, "observe");
+  if (const auto queue = queue_for_floats(tensor, executor, "observe")) {
+    return download_extremes(*queue, tensor, axis);
+  }
   if (tensor.shape[axis] == 1) return {find_extremes(tensor, executor)};
   return dispatch_float(tensor.dtype, "observe", [&]<class T>(std::type_identity<T>) {
     return tensor.strides[axis] == 1 && tensor.size() > 0 ? scan_adjacent_channels<T>(tensor, axis, executor)

@@ -8,6 +8,7 @@
 
 #include "bitgauge/executor.h"
 #include "bitgauge/tensor.h"
+#include "core/host_device.h"
 
 namespace bitgauge::kernels {
 
@@ -18,8 +19,8 @@ struct Extremes {
   std::int64_t non_finite = 0;
 
   /// Whether there was no finite value.
-  bool empty() const { return min > max; }
-  void merge(const Extremes& other) {
+  BITGAUGE_HOST_DEVICE bool empty() const { return min > max; }
+  BITGAUGE_HOST_DEVICE void merge(const Extremes& other) {
     min = std::min(min, other.min);
     max = std::max(max, other.max);
     non_finite += other.non_finite;
@@ -27,7 +28,7 @@ struct Extremes {
   bool operator==(const Extremes&) const = default;
 };
 
-/// Takes any float type and any strides.
+/// Takes any float type and any strides. On a GPU, it waits for the result.
 Extremes find_extremes(const TensorView& tensor, const Executor& executor);
 
 /// The same for each index along `axis`, which is from 0 to the rank less one.

@@ -5,8 +5,11 @@
 
 #include "core/dispatch.h"
 #include "core/parallel.h"
+#include "device/upload.h"
 #include "kernels/channels.h"
+#include "kernels/cuda/fake_quantize.h"
 #include "kernels/prefetch.h"
+#include "kernels/queue_for_floats.h"
 #include "kernels/staged_run.h"
 
 #ifndef BITGAUGE_KERNELS_FAKE_QUANTIZE_ONCE
@@ -64,8 +67,8 @@ template <class T>
 void quantize_scalars(const DenseRun<T>& run, const formulas::Grid<Accumulate<T>>& grid) {
   for (std::int64_t index = 0; index < run.count; ++index) {
     const std::int64_t channel = run.channel_for_each_value ? index : 0;
-    const auto result = formulas::fake_quantize(static_cast<Accumulate<T>>(run.input[index]),
-                                                run.scale[channel], run.zero_point[channel], grid);
+    const formulas::Step step(run.scale[channel], run.zero_point[channel]);
+    const auto result = formulas::fake_quantize(static_cast<Accumulate<T>>(run.input[index]), step, grid);
     run.output[index] = T(result.value);
     if (run.inside) run.inside[index] = result.inside;
   }
@@ -148,22 +151,13 @@ using kernels::Staged;
 constexpr std::int64_t grain = 1 << 14;
 
 template <class T>
-formulas::Grid<Accumulate<T>> grid_of(const kernels::FakeQuantizeOptions& options) {
-  using Real = Accumulate<T>;
-  const bool through_float32 =
-      std::is_same_v<T, double> && !options.axis && options.rounding != formulas::Rounding::divide;
-  return {options.rounding, static_cast<Real>(options.levels.min), static_cast<Real>(options.levels.max),
-          through_float32 ? FLT_MAX : formulas::largest_finite<T>, through_float32};
-}
-
-template <class T>
 void quantize(const TensorView& input, const kernels::FakeQuantizeOptions& options,
               const MutableTensorView& output, const std::optional<MutableTensorView>& inside,
               const Executor& executor) {
   HWY_EXPORT_T(runs, quantize_run<T>);
   const std::size_t channels = options.scales.size();
   std::vector<Accumulate<T>> table(3 * channels);
-  const auto grid = grid_of<T>(options);
+  const auto grid = formulas::grid_of<T>(options.rounding, options.levels, options.axis.has_value());
   bool within_limit = true;
   for (std::size_t channel = 0; channel < channels; ++channel) {
     const Accumulate<T> zero_point = options.zero_points[channel];
@@ -209,24 +203,39 @@ void pass(const TensorView& gradient, const TensorView& inside, const MutableTen
       });
 }
 
-void require_like(const TensorView& tensor, const Dims& shape, DType dtype) {
-  require_cpu(tensor, "fake_quantize");
+void require_like(const TensorView& tensor, const TensorView& input, DType dtype) {
+  device::require_same(tensor.device, input.device, "fake_quantize: the output or its mask");
   if (tensor.dtype != dtype) {
     fail<TypeError>("fake_quantize: needs a {} tensor, but got {}", name_of(dtype), name_of(tensor.dtype));
   }
-  if (tensor.shape != shape) {
-    fail<ValueError>("fake_quantize: needs shape {}, but got {}", to_string(shape), to_string(tensor.shape));
+  if (tensor.shape != input.shape) {
+    fail<ValueError>("fake_quantize: needs shape {}, but got {}", to_string(input.shape),
+                     to_string(tensor.shape));
   }
 }
 
 }  // namespace
 
+void kernels::check_outputs(const TensorView& input, const TensorView& output,
+                            const std::optional<TensorView>& inside) {
+  require_like(output, input, input.dtype);
+  if (inside) require_like(*inside, input, DType::boolean);
+}
+
 void kernels::fake_quantize(const TensorView& input, const FakeQuantizeOptions& options,
                             const MutableTensorView& output, const std::optional<MutableTensorView>& inside,
                             const Executor& executor) {
-  require_cpu(input, "fake_quantize");
-  require_like(output, input.shape, input.dtype);
-  if (inside) require_like(*inside, input.shape, DType::boolean);
+  const auto queue = queue_for_floats(input, executor, "fake_quantize");
+  check_outputs(input, output, inside);
+  if (queue) {
+    std::vector<float> numbers(options.scales.begin(), options.scales.end());
+    numbers.insert(numbers.end(), options.zero_points.begin(), options.zero_points.end());
+    const auto table = device::upload<float>(*queue, numbers);
+    const DeviceQuantizer quantizer{
+        options.rounding, options.levels, options.axis, table.get(), table.get() + options.scales.size(),
+        DType::float32};
+    return fake_quantize(*queue, input, quantizer, output, inside);
+  }
   dispatch_float(input.dtype, "fake_quantize", [&]<class T>(std::type_identity<T>) {
     quantize<T>(input, options, output, inside, executor);
   });
@@ -234,9 +243,9 @@ void kernels::fake_quantize(const TensorView& input, const FakeQuantizeOptions& 
 
 void kernels::pass_inside(const TensorView& gradient, const TensorView& inside,
                           const MutableTensorView& output, const Executor& executor) {
-  require_cpu(gradient, "fake_quantize");
-  require_like(output, gradient.shape, gradient.dtype);
-  require_like(inside, gradient.shape, DType::boolean);
+  const auto queue = queue_for_floats(gradient, executor, "fake_quantize");
+  check_outputs(gradient, output, inside);
+  if (queue) return pass_inside(*queue, gradient, inside, output);
   dispatch_float(gradient.dtype, "fake_quantize", [&]<class T>(std::type_identity<T>) {
     pass<hwy::UnsignedFromSize<sizeof(T)>>(gradient, inside, output, executor);
   });

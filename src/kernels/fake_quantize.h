@@ -13,11 +13,16 @@ namespace bitgauge::kernels {
 struct FakeQuantizeOptions {
   formulas::Rounding rounding = formulas::Rounding::then_shift;
   formulas::Levels levels;
-  /// With an axis, the spans hold one entry for each index along it; without, one in all.
+  /// With an axis, the spans hold one entry for each index along it; without, one in all. They are on
+  /// the host, wherever the tensors are.
   std::optional<int> axis;
   std::span<const float> scales;
   std::span<const float> zero_points;
 };
+
+/// Throws unless `output` is like `input`, and `inside` a boolean tensor of that shape on that device.
+void check_outputs(const TensorView& input, const TensorView& output,
+                   const std::optional<TensorView>& inside);
 
 /// `formulas::fake_quantize` on every element. `output` has the input's shape and type, and may be the input.
 /// `inside` is a boolean tensor of that shape. All take any strides, and are fastest with the same ones.

@@ -7,7 +7,10 @@
 #include "core/dispatch.h"
 #include "core/parallel.h"
 #include "core/value_formulas.h"
+#include "device/upload.h"
+#include "kernels/cuda/histogram.h"
 #include "kernels/dense_blocks.h"
+#include "kernels/queue_for_floats.h"
 
 #ifndef BITGAUGE_KERNELS_HISTOGRAM_ONCE
 #define BITGAUGE_KERNELS_HISTOGRAM_ONCE
@@ -115,8 +118,7 @@ void tally_dense(const double* values, std::int64_t count, const formulas::Bins&
   std::array<float, block_size> narrow;
   for (std::int64_t first = 0; first < count; first += block_size) {
     const std::int64_t length = std::min(block_size, count - first);
-    std::transform(values + first, values + first + length, narrow.begin(),
-                   [](double value) { return std::isfinite(value) ? formulas::saturate(value) : NAN; });
+    std::transform(values + first, values + first + length, narrow.begin(), formulas::to_float32<double>);
     tally_dense(narrow.data(), length, bins, tally);
   }
 }
@@ -125,14 +127,20 @@ void tally_dense(const double* values, std::int64_t count, const formulas::Bins&
 
 std::vector<std::int64_t> kernels::count_into_bins(const TensorView& tensor, formulas::Interval range,
                                                    std::int32_t bins, const Executor& executor) {
-  require_cpu(tensor, "histogram");
+  std::vector<std::int64_t> counts(bins);
+  if (const auto queue = queue_for_floats(tensor, executor, "histogram")) {
+    const auto ends = device::upload<formulas::Interval>(*queue, {&range, 1});
+    const auto counted = queue->allocate<std::int64_t>(bins);
+    count_into_bins(*queue, tensor, ends.get(), {counted.get(), counts.size()});
+    queue->download(std::span(counts), counted.get());
+    return counts;
+  }
   const StridedLoop loop(tensor);
   const formulas::Bins formula(range, bins);
   // Each part clears and sums counters of its own, and is small enough for their 32 bits.
   const std::int64_t grain = std::max(1 << 14, 2 * copies * bins);
   const std::int64_t parts = part_count(executor, loop.size(), grain) * ((loop.size() >> 31) + 1);
 
-  std::vector<std::int64_t> counts(bins);
   std::mutex counts_mutex;
   dispatch_float(tensor.dtype, "histogram", [&]<class T>(std::type_identity<T>) {
     parallel_parts(executor, loop.size(), parts, [&](auto, auto begin, auto end) {

@@ -9,11 +9,16 @@
 #include "core/dispatch.h"
 #include "core/parallel.h"
 #include "core/strided_loop.h"
+#include "core/value_formulas.h"
+#include "kernels/cuda/sketch.h"
+#include "kernels/queue_for_floats.h"
 
 #ifndef BITGAUGE_KERNELS_SKETCH_ONCE
 #define BITGAUGE_KERNELS_SKETCH_ONCE
 namespace bitgauge::kernels {
 namespace {
+
+using formulas::to_float32;
 
 constexpr std::size_t block_size = 1024;
 
@@ -28,16 +33,6 @@ struct Tally {
   std::int64_t zeros = 0;
   std::int64_t counted = 0;
 };
-
-template <class T>
-float to_float32(T value) {
-  if constexpr (std::is_same_v<T, double>) {
-    constexpr double largest = std::numeric_limits<float>::max();
-    return static_cast<float>(std::isfinite(value) ? std::clamp(value, -largest, largest) : value);
-  } else {
-    return static_cast<float>(value);
-  }
-}
 
 }  // namespace
 }  // namespace bitgauge::kernels
@@ -210,7 +205,14 @@ Tally& fresh_tally() {
 }  // namespace
 
 void count_into_sketch(const TensorView& input, SketchCounts& counts, const Executor& executor) {
-  require_cpu(input, "sketch");
+  if (const auto queue = queue_for_floats(input, executor, "sketch")) {
+    const auto counters = queue->allocate<std::int64_t>(sketch_counters);
+    queue->clear(counters.get(), sketch_counters);
+    count_into_sketch(*queue, input, counters.get());
+    std::vector<std::int64_t> copy(sketch_counters);
+    queue->download(std::span(copy), counters.get());
+    return add_counters(copy, counts);
+  }
   dispatch_float(input.dtype, "sketch", [&]<class T>(std::type_identity<T>) {
     const StridedLoop loop(input);
     const T* const data = input.as<T>();

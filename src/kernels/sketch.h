@@ -39,7 +39,7 @@ struct SketchCounts {
 };
 
 /// Adds every element of a float tensor to `counts`. float64 is first rounded to float32, finite values
-/// beyond its range to its largest.
+/// beyond its range to its largest. On a GPU, it waits for the result.
 void count_into_sketch(const TensorView& input, SketchCounts& counts, const Executor& executor);
 
 }  // namespace bitgauge::kernels

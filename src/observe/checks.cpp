@@ -3,13 +3,9 @@
 #include <utility>
 
 #include "core/dispatch.h"
+#include "device/queue.h"
 
 namespace bitgauge::observe {
-
-void require_observable(const TensorView& tensor, std::string_view operation) {
-  require_cpu(tensor, operation);
-  dispatch_float(tensor.dtype, operation, [](auto) {});
-}
 
 std::optional<int> resolve_axis(const TensorView& tensor, std::optional<std::int64_t> axis,
                                 std::string_view operation) {
@@ -23,7 +19,7 @@ std::optional<int> resolve_axis(const TensorView& tensor, std::optional<std::int
 
 std::int64_t channel_count(const TensorView& tensor, std::optional<std::int64_t> axis,
                            std::string_view operation) {
-  require_observable(tensor, operation);
+  dispatch_float(tensor.dtype, operation, [](auto) {});
   const std::optional<int> resolved = resolve_axis(tensor, axis, operation);
   return resolved ? tensor.shape[*resolved] : 1;
 }
@@ -43,8 +39,8 @@ void check_share(double value, std::string_view name) {
 }
 
 void require_buffer(const TensorView& buffer, DType dtype, std::string_view name,
-                    std::optional<std::int64_t> count) {
-  require_cpu(buffer, name);
+                    std::optional<std::int64_t> count, Device where) {
+  device::require_same(buffer.device, where, name);
   if (buffer.dtype != dtype) {
     fail<TypeError>("{} must be {}, but is {}", name, name_of(dtype), name_of(buffer.dtype));
   }
@@ -56,6 +52,11 @@ void require_buffer(const TensorView& buffer, DType dtype, std::string_view name
     if (buffer.shape[axis] > 1 && buffer.strides[axis] != dense[axis])
       fail<ValueError>("{} must be contiguous", name);
   }
+}
+
+kernels::Switch switch_of(const TensorView& flag, std::string_view name, Device where) {
+  require_buffer(flag, flag.dtype, name, 1, where);
+  return {kernels::Switch::Kind::flag, flag.data, static_cast<std::int64_t>(size_of(flag.dtype))};
 }
 
 }  // namespace bitgauge::observe

@@ -24,14 +24,15 @@ struct LinearHistogram {
   std::int64_t upsample_rate;
 };
 
-/// The batch in the bins that the state will have once it has taken in `extremes`.
+/// The batch in the bins that the state will have once it has taken in `extremes`. For this and
+/// `update` the state is on the CPU, wherever the batch is.
 std::vector<std::int64_t> count(const LinearHistogram& state, const TensorView& batch,
                                 const kernels::Extremes& extremes, const Executor& executor);
 
 void update(const LinearHistogram& state, const kernels::Extremes& extremes,
             std::span<const std::int64_t> counts);
 
-/// All three steps. An empty batch changes nothing.
+/// All three steps, which on a GPU are only queued. An empty batch changes nothing.
 void observe_histogram(const LinearHistogram& state, const TensorView& batch, const Executor& executor);
 
 }  // namespace bitgauge::observe

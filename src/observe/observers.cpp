@@ -2,6 +2,9 @@
 #include "bitgauge/observers.h"
 
 #include "core/fail.h"
+#include "device/resident.h"
+#include "kernels/cuda/sketch.h"
+#include "kernels/queue_for_floats.h"
 #include "observe/checks.h"
 #include "observe/histogram_search.h"
 #include "observe/linear_histogram.h"
@@ -23,12 +26,25 @@ QParams choose(formulas::Interval range, const Quantization& quantization) {
   return {chosen.scale, static_cast<std::int32_t>(chosen.zero_point)};
 }
 
-observe::RunningRange range_over(std::span<float> min, std::span<float> max, std::int64_t& non_finite) {
-  const Dims shape{std::ssize(min)};
-  return {{min.data(), DType::float32, shape},
-          {max.data(), DType::float32, shape},
-          {&non_finite, DType::int64, {}}};
+using MaybeQueue = std::optional<device::Queue>;
+
+template <class T>
+MutableTensorView place(device::Resident<T>& array, DType dtype, const MaybeQueue& queue) {
+  return {array.place(queue), dtype, {array.size()}, {1}, queue ? queue->device() : Device{}};
 }
+
+struct OwnRange {
+  explicit OwnRange(std::int64_t channels) : min(channels, INFINITY), max(channels, -INFINITY) {}
+
+  observe::RunningRange on(const MaybeQueue& queue) {
+    return {place(min, DType::float32, queue), place(max, DType::float32, queue),
+            place(non_finite, DType::int64, queue)};
+  }
+
+  device::Resident<float> min;
+  device::Resident<float> max;
+  device::Resident<std::int64_t> non_finite{1, 0};
+};
 
 }  // namespace
 
@@ -44,53 +60,112 @@ void fake_quantize(const TensorView& input, const MutableTensorView& output, std
   const observe::Quantizer quantizer{formulas::Rounding::then_shift, rule_of(quantization).levels, axis,
                                      TensorView(scales.data(), DType::float32, shape),
                                      TensorView(zero_points.data(), DType::int32, shape)};
-  observe::fake_quantize(input, quantizer, output, std::nullopt, executor);
+  observe::fake_quantize_from_host(input, quantizer, output, std::nullopt, executor);
 }
 
+struct MinMaxObserver::Parts {
+  MinMaxOptions options;
+  OwnRange range;
+};
+
 MinMaxObserver::MinMaxObserver(const MinMaxOptions& options)
-    : options_(options), min_(options.axis ? 0 : 1, INFINITY), max_(min_.size(), -INFINITY) {
+    : parts_(std::make_unique<Parts>(options, OwnRange(options.axis ? 0 : 1))) {
   observe::check(rule_of(options.quantization));
   if (options.averaging_constant) observe::check_share(*options.averaging_constant, "averaging_constant");
 }
 
+MinMaxObserver::MinMaxObserver(const MinMaxObserver& other)
+    : parts_(std::make_unique<Parts>(*other.parts_)) {}
+
+MinMaxObserver& MinMaxObserver::operator=(const MinMaxObserver& other) {
+  if (this != &other) *parts_ = *other.parts_;
+  return *this;
+}
+
+MinMaxObserver::~MinMaxObserver() = default;
+
 void MinMaxObserver::observe(const TensorView& batch, const Executor& executor) {
   if (batch.size() == 0) return;
-  const std::vector<kernels::Extremes> extremes = observe::measure(batch, options_.axis, executor);
-  if (min_.empty()) {
-    min_.resize(extremes.size(), INFINITY);
-    max_.resize(extremes.size(), -INFINITY);
-  }
-  observe::update(range_over(min_, max_, non_finite_), extremes, options_.averaging_constant);
+  const MinMaxOptions& options = parts_->options;
+  const MaybeQueue queue = kernels::queue_for_floats(batch, executor, "observe");
+  const auto observe_into = [&](OwnRange& range) {
+    observe::observe_min_max(range.on(queue), batch, options.axis, options.averaging_constant, executor);
+  };
+  if (parts_->range.min.size() > 0) return observe_into(parts_->range);
+  OwnRange first(observe::channel_count(batch, options.axis, "observe"));
+  observe_into(first);
+  parts_->range = std::move(first);
 }
 
 std::vector<QParams> MinMaxObserver::qparams() const {
-  std::vector<QParams> all(min_.size());
-  for (std::size_t k = 0; k < all.size(); ++k) all[k] = choose({min_[k], max_[k]}, options_.quantization);
+  const auto lows = min();
+  const auto highs = max();
+  std::vector<QParams> all(lows.size());
+  for (std::size_t k = 0; k < all.size(); ++k)
+    all[k] = choose({lows[k], highs[k]}, parts_->options.quantization);
   return all;
 }
 
-HistogramObserver::HistogramObserver(const HistogramOptions& options) : options_(options) {
+std::span<const float> MinMaxObserver::min() const { return parts_->range.min.read(); }
+
+std::span<const float> MinMaxObserver::max() const { return parts_->range.max.read(); }
+
+std::int64_t MinMaxObserver::non_finite() const { return parts_->range.non_finite.read().front(); }
+
+struct HistogramObserver::Parts {
+  HistogramOptions options;
+  device::Resident<double> counts;
+  OwnRange range{1};
+};
+
+HistogramObserver::HistogramObserver(const HistogramOptions& options) {
   observe::check(rule_of(options.quantization));
   observe::check_histogram(options.bins, options.upsample_rate);
-  counts_.resize(options.bins);
+  parts_ = std::make_unique<Parts>(options, device::Resident<double>(options.bins, 0));
 }
 
+HistogramObserver::HistogramObserver(const HistogramObserver& other)
+    : parts_(std::make_unique<Parts>(*other.parts_)) {}
+
+HistogramObserver& HistogramObserver::operator=(const HistogramObserver& other) {
+  if (this != &other) *parts_ = *other.parts_;
+  return *this;
+}
+
+HistogramObserver::~HistogramObserver() = default;
+
 void HistogramObserver::observe(const TensorView& batch, const Executor& executor) {
-  const observe::LinearHistogram state(range_over({&min_, 1}, {&max_, 1}, non_finite_),
-                                       {counts_.data(), DType::float64, {std::ssize(counts_)}},
-                                       options_.upsample_rate);
+  if (batch.size() == 0) return;
+  const MaybeQueue queue = kernels::queue_for_floats(batch, executor, "observe");
+  const observe::LinearHistogram state(parts_->range.on(queue), place(parts_->counts, DType::float64, queue),
+                                       parts_->options.upsample_rate);
   observe::observe_histogram(state, batch, executor);
 }
 
 QParams HistogramObserver::qparams() const {
-  const auto levels = static_cast<double>(rule_of(options_.quantization).levels.steps() + 1);
-  return choose(observe::search_histogram(counts_, {min_, max_}, levels), options_.quantization);
+  const Quantization& quantization = parts_->options.quantization;
+  const auto levels = static_cast<double>(rule_of(quantization).levels.steps() + 1);
+  return choose(observe::search_histogram(histogram(), {min(), max()}, levels), quantization);
 }
 
+std::span<const double> HistogramObserver::histogram() const { return parts_->counts.read(); }
+
+float HistogramObserver::min() const { return parts_->range.min.read().front(); }
+
+float HistogramObserver::max() const { return parts_->range.max.read().front(); }
+
+std::int64_t HistogramObserver::non_finite() const { return parts_->range.non_finite.read().front(); }
+
 struct SketchObserver::Parts {
+  observe::Sketch total() const {
+    return counters.size() > 0 ? sketch.with_counters(counters.read()) : sketch;
+  }
+
   Quantization quantization;
   RangeOptions search;
   observe::Sketch sketch;
+  /// What GPUs have counted besides. Empty until one has.
+  device::Resident<std::int64_t> counters = {};
 };
 
 SketchObserver::SketchObserver(const SketchOptions& options, const SketchState& state) {
@@ -118,23 +193,28 @@ SketchObserver& SketchObserver::operator=(const SketchObserver& other) {
 SketchObserver::~SketchObserver() = default;
 
 void SketchObserver::observe(const TensorView& batch, const Executor& executor) {
-  if (batch.size() > 0) parts_->sketch.observe(batch, executor);
+  if (batch.size() == 0) return;
+  const MaybeQueue queue = kernels::queue_for_floats(batch, executor, "sketch");
+  if (!queue) return parts_->sketch.observe(batch, executor);
+  if (parts_->counters.size() == 0) parts_->counters = {kernels::sketch_counters, 0};
+  kernels::count_into_sketch(*queue, batch, parts_->counters.place(queue));
 }
 
-void SketchObserver::merge(const SketchObserver& other) { parts_->sketch.merge(other.parts_->sketch); }
+void SketchObserver::merge(const SketchObserver& other) { parts_->sketch.merge(other.parts_->total()); }
 
 QParams SketchObserver::qparams() const {
-  if (min() > max()) return {};
-  const Range range = observe::search_range(parts_->sketch, parts_->search);
+  const observe::Sketch sketch = parts_->total();
+  if (sketch.finite() == 0) return {};
+  const Range range = observe::search_range(sketch, parts_->search);
   return choose({formulas::saturate(range.min), formulas::saturate(range.max)}, parts_->quantization);
 }
 
-SketchState SketchObserver::state() const { return observe::state_of(parts_->sketch); }
+SketchState SketchObserver::state() const { return observe::state_of(parts_->total()); }
 
-float SketchObserver::min() const { return parts_->sketch.counts().min; }
+float SketchObserver::min() const { return parts_->total().counts().min; }
 
-float SketchObserver::max() const { return parts_->sketch.counts().max; }
+float SketchObserver::max() const { return parts_->total().counts().max; }
 
-std::int64_t SketchObserver::non_finite() const { return parts_->sketch.counts().non_finite; }
+std::int64_t SketchObserver::non_finite() const { return parts_->total().counts().non_finite; }
 
 }  // namespace bitgauge

@@ -1,7 +1,9 @@
 #include "observe/oneflow.h"
 
 #include "core/fail.h"
+#include "kernels/queue_for_floats.h"
 #include "observe/checks.h"
+#include "observe/cuda/updates.h"
 #include "observe/qparams.h"
 
 namespace bitgauge::observe::oneflow {
@@ -47,16 +49,51 @@ void update(const RunningRange& state, const kernels::Extremes& batch, Format fo
 
 void write_moving_qparams(const RunningRange& state, Format format, const MutableTensorView& scale,
                           const MutableTensorView& zero_point) {
+  state.require_on({});
   write_each(state.channels(), [&](auto channel) { return state[channel]; }, format, true, scale, zero_point);
 }
 
 void write_batch_qparams(std::span<const kernels::Extremes> batch, Format format,
                          const MutableTensorView& scale, const MutableTensorView& zero_point) {
-  const auto range_of = [&](std::int64_t channel) {
-    if (batch[channel].empty()) return formulas::Interval{};
-    return formulas::oneflow::tracked(interval_of(batch[channel]), format.mode);
-  };
+  const auto range_of = [&](std::int64_t channel) { return tracked_range(batch[channel], format); };
   write_each(std::ssize(batch), range_of, format, false, scale, zero_point);
+}
+
+void observe_moving(const RunningRange& state, const std::optional<TensorView>& batch,
+                    const std::optional<Deadline>& deadline, Format format, double momentum,
+                    const MutableTensorView& scale, const MutableTensorView& zero_point,
+                    const Executor& executor) {
+  const Device where = batch ? batch->device : state.device;
+  const auto queue = device::Queue::find(where, executor, "observe");
+  state.require_on(where);
+  kernels::Switch in_time;
+  if (deadline) {
+    in_time = {kernels::Switch::Kind::step,
+               elements<std::int64_t>(deadline->step, "current_train_step", 1, where).data(),
+               deadline->last_step};
+  }
+  if (!queue) {
+    if (batch && in_time.on()) update(state, kernels::find_extremes(*batch, executor), format, momentum);
+    return write_moving_qparams(state, format, scale, zero_point);
+  }
+  check_share(momentum, "momentum");
+  state.require_channels(batch ? channel_count(*batch, std::nullopt, "observe") : 1);
+  const auto found =
+      batch ? kernels::scan_parts(*queue, *batch, std::nullopt, in_time) : kernels::PartialExtremes{1};
+  cuda::update_moving(*queue, state, found, format, static_cast<float>(momentum),
+                      elements<float>(scale, "scale", 1, where).data(),
+                      elements<float>(zero_point, "zero_point", 1, where).data());
+}
+
+void observe_batch(const TensorView& batch, std::optional<std::int64_t> axis, Format format,
+                   const MutableTensorView& scale, const MutableTensorView& zero_point,
+                   const Executor& executor) {
+  const auto queue = kernels::queue_for_floats(batch, executor, "observe");
+  if (!queue) return write_batch_qparams(measure(batch, axis, executor), format, scale, zero_point);
+  const auto found = kernels::scan_parts(*queue, batch, resolve_axis(batch, axis, "observe"));
+  cuda::write_batch_qparams(*queue, found, format,
+                            elements<float>(scale, "scale", found.channels, batch.device).data(),
+                            elements<float>(zero_point, "zero_point", found.channels, batch.device).data());
 }
 
 void fake_quantize(const TensorView& input, Format format, const TensorView& scale,
@@ -65,15 +102,18 @@ void fake_quantize(const TensorView& input, Format format, const TensorView& sca
   Quantizer quantizer{formulas::Rounding::divide, formulas::oneflow::levels(format.mode, format.bits),
                       std::nullopt, scale, zero_point};
   if (channels != 1) quantizer.axis = 0;
-  std::vector<float> zeros;
-  if (format.mode != Mode::affine) {
-    zeros.resize(channels);
-    quantizer.zero_point = {zeros.data(), DType::float32, {channels}};
-  }
+  if (format.mode != Mode::affine) quantizer.zero_point.reset();
   std::vector<float> powers;
+  device::Buffer<float> device_powers;
   if (format.mode == Mode::cambricon) {
-    for (const float exponent : elements<float>(scale, "scale")) powers.push_back(std::exp2(exponent));
-    quantizer.scale = {powers.data(), DType::float32, {channels}};
+    const auto queue = device::Queue::find(input.device, executor, "fake_quantize");
+    const auto exponents = elements<float>(scale, "scale", {}, input.device);
+    if (queue) {
+      device_powers = cuda::powers_of_two(*queue, exponents);
+    } else {
+      for (const float exponent : exponents) powers.push_back(formulas::oneflow::power_of_two(exponent));
+    }
+    quantizer.scale.data = queue ? device_powers.get() : powers.data();
   }
   observe::fake_quantize(input, quantizer, output, std::nullopt, executor);
 }

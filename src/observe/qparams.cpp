@@ -3,10 +3,13 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "kernels/cuda/fake_quantize.h"
 #include "kernels/fake_quantize.h"
 #include "observe/checks.h"
 
 namespace bitgauge::observe {
+
+constexpr std::string_view operation = "fake_quantize";
 
 void check(const QParamsRule& rule) {
   check(rule.levels);
@@ -16,19 +19,8 @@ void check(const QParamsRule& rule) {
 }
 
 formulas::Parameters choose_qparams(formulas::Interval range, const QParamsRule& rule) {
-  if (range.observed() && range.min > range.max) {
-    fail<ValueError>("min_val {} is greater than max_val {}", range.min, range.max);
-  }
-  if (rule.scheme == Scheme::fused_affine || rule.scheme == Scheme::fused_symmetric) {
-    return formulas::fused(range, rule.levels, rule.scheme == Scheme::fused_symmetric);
-  }
-  if (!range.observed()) return {};
-  if (rule.scheme == Scheme::affine) return formulas::affine(range, rule.levels, rule.eps);
-  if (rule.scheme == Scheme::float_zero_point)
-    return formulas::with_float_zero_point(range, rule.levels, rule.eps);
-  const std::int64_t middle = rule.levels.min + (rule.levels.steps() + 1) / 2;
-  return {formulas::symmetric_scale(range, rule.levels, rule.eps),
-          static_cast<double>(rule.symmetric_zero_point.value_or(middle))};
+  if (is_reversed(range)) fail<ValueError>("min_val {} is greater than max_val {}", range.min, range.max);
+  return apply_rule(range, rule);
 }
 
 std::int64_t write_qparams(const TensorView& min, const TensorView& max, const QParamsRule& rule,
@@ -55,7 +47,30 @@ std::int64_t write_qparams(const TensorView& min, const TensorView& max, const Q
 
 void fake_quantize(const TensorView& input, const Quantizer& quantizer, const MutableTensorView& output,
                    const std::optional<MutableTensorView>& inside, const Executor& executor) {
-  constexpr std::string_view operation = "fake_quantize";
+  const auto queue = device::Queue::find(input.device, executor, operation);
+  if (!queue) return fake_quantize_from_host(input, quantizer, output, inside, executor);
+  check(quantizer.levels);
+  if (input.size() == 0) return;
+  const std::int64_t channels = channel_count(input, quantizer.axis, operation);
+  kernels::check_outputs(input, output, inside);
+  kernels::DeviceQuantizer checked{quantizer.rounding,
+                                   quantizer.levels,
+                                   resolve_axis(input, quantizer.axis, operation),
+                                   elements<float>(quantizer.scale, "scale", channels, input.device).data(),
+                                   nullptr,
+                                   DType::float32};
+  if (const auto& zero_point = quantizer.zero_point) {
+    checked.zero_points = zero_point->data;
+    checked.zero_point_type = zero_point_type(zero_point->dtype);
+    require_buffer(*zero_point, checked.zero_point_type, "zero_point", channels, input.device);
+  }
+  if (quantizer.enabled) checked.enabled = switch_of(*quantizer.enabled, "fake_quant_enabled", input.device);
+  kernels::fake_quantize(*queue, input, checked, output, inside);
+}
+
+void fake_quantize_from_host(const TensorView& input, const Quantizer& quantizer,
+                             const MutableTensorView& output, const std::optional<MutableTensorView>& inside,
+                             const Executor& executor) {
   const formulas::Levels levels = quantizer.levels;
   check(levels);
   if (input.size() == 0) return;
@@ -67,7 +82,7 @@ void fake_quantize(const TensorView& input, const Quantizer& quantizer, const Mu
     }
   }
   std::vector<float> zero_points(channels);
-  with_zero_points(quantizer.zero_point, channels, [&](auto given) {
+  const auto take = [&](auto given) {
     for (std::int64_t channel = 0; channel < channels; ++channel) {
       const auto value = static_cast<double>(given[channel]);
       if (!std::isfinite(value))
@@ -78,7 +93,8 @@ void fake_quantize(const TensorView& input, const Quantizer& quantizer, const Mu
       }
       zero_points[channel] = static_cast<float>(value);
     }
-  });
+  };
+  if (quantizer.zero_point) with_zero_points(*quantizer.zero_point, channels, take);
   const std::optional<int> axis = resolve_axis(input, quantizer.axis, operation);
   kernels::fake_quantize(input, {quantizer.rounding, levels, axis, scales, zero_points}, output, inside,
                          executor);

@@ -2,14 +2,18 @@
 
 #include "core/fail.h"
 #include "observe/checks.h"
+#include "observe/cuda/updates.h"
 
 namespace bitgauge::observe {
 
 RunningRange::RunningRange(const MutableTensorView& min, const MutableTensorView& max,
                            const MutableTensorView& non_finite)
-    : min(elements<float>(min, "min_val")),
-      max(elements<float>(max, "max_val", min.size())),
-      non_finite(elements<std::int64_t>(non_finite, "non_finite", 1).front()) {}
+    : device(min.device),
+      min(elements<float>(min, "min_val", {}, device)),
+      max(elements<float>(max, "max_val", min.size(), device)),
+      non_finite(elements<std::int64_t>(non_finite, "non_finite", 1, device).front()) {}
+
+void RunningRange::require_on(Device input) const { device::require_same(device, input, "the observer"); }
 
 void RunningRange::require_channels(std::int64_t count) const {
   if (count != channels()) {
@@ -24,10 +28,6 @@ std::vector<kernels::Extremes> measure(const TensorView& batch, std::optional<st
   return {kernels::find_extremes(batch, executor)};
 }
 
-formulas::Interval interval_of(const kernels::Extremes& extremes) {
-  return {formulas::saturate(extremes.min), formulas::saturate(extremes.max)};
-}
-
 void update(const RunningRange& state, std::span<const kernels::Extremes> batch,
             std::optional<double> averaging_constant) {
   if (!averaging_constant) return update_with(state, batch, formulas::join);
@@ -39,7 +39,14 @@ void update(const RunningRange& state, std::span<const kernels::Extremes> batch,
 
 void observe_min_max(const RunningRange& state, const TensorView& batch, std::optional<std::int64_t> axis,
                      std::optional<double> averaging_constant, const Executor& executor) {
-  if (batch.size() > 0) update(state, measure(batch, axis, executor), averaging_constant);
+  if (batch.size() == 0) return;
+  const auto queue = device::Queue::find(batch.device, executor, "observe");
+  state.require_on(batch.device);
+  if (!queue) return update(state, measure(batch, axis, executor), averaging_constant);
+  state.require_channels(channel_count(batch, axis, "observe"));
+  if (averaging_constant) check_share(*averaging_constant, "averaging_constant");
+  cuda::update(*queue, state, kernels::scan_parts(*queue, batch, resolve_axis(batch, axis, "observe")),
+               averaging_constant, std::nullopt);
 }
 
 }  // namespace bitgauge::observe

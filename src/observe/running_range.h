@@ -18,19 +18,24 @@ namespace bitgauge::observe {
 
 /// A channel that has seen no finite value runs from +inf to -inf.
 struct RunningRange {
-  /// Checks that `min` and `max` are float32 of one length, and `non_finite` a single int64.
+  /// Checks that `min` and `max` are float32 of one length, and `non_finite` a single int64 beside them.
   RunningRange(const MutableTensorView& min, const MutableTensorView& max,
                const MutableTensorView& non_finite);
 
   std::int64_t channels() const { return std::ssize(min); }
-  formulas::Interval operator[](std::int64_t channel) const { return {min[channel], max[channel]}; }
-  void set(std::int64_t channel, formulas::Interval range) const {
+  BITGAUGE_HOST_DEVICE formulas::Interval operator[](std::int64_t channel) const {
+    return {min[channel], max[channel]};
+  }
+  BITGAUGE_HOST_DEVICE void set(std::int64_t channel, formulas::Interval range) const {
     min[channel] = range.min;
     max[channel] = range.max;
   }
   /// Throws ValueError unless the state has this many channels.
   void require_channels(std::int64_t count) const;
+  /// Throws TypeError unless the state is where the input is.
+  void require_on(Device input) const;
 
+  Device device;
   std::span<float> min;
   std::span<float> max;
   std::int64_t& non_finite;
@@ -41,12 +46,15 @@ std::vector<kernels::Extremes> measure(const TensorView& batch, std::optional<st
                                        const Executor& executor);
 
 /// Extremes that are not empty, rounded to float32.
-formulas::Interval interval_of(const kernels::Extremes& extremes);
+BITGAUGE_HOST_DEVICE inline formulas::Interval interval_of(const kernels::Extremes& extremes) {
+  return {formulas::saturate(extremes.min), formulas::saturate(extremes.max)};
+}
 
-/// Takes in a batch: each channel that has a finite value becomes `combine(running, batch)`.
+/// Takes in a batch, on the CPU: each channel that has a finite value becomes `combine(running, batch)`.
 template <class Combine>
 void update_with(const RunningRange& state, std::span<const kernels::Extremes> batch,
                  const Combine& combine) {
+  state.require_on({});
   state.require_channels(std::ssize(batch));
   for (std::int64_t channel = 0; channel < state.channels(); ++channel) {
     state.non_finite += batch[channel].non_finite;
@@ -58,7 +66,7 @@ void update_with(const RunningRange& state, std::span<const kernels::Extremes> b
 void update(const RunningRange& state, std::span<const kernels::Extremes> batch,
             std::optional<double> averaging_constant);
 
-/// Both steps. An empty batch changes nothing.
+/// Both steps, which on a GPU are only queued. An empty batch changes nothing.
 void observe_min_max(const RunningRange& state, const TensorView& batch, std::optional<std::int64_t> axis,
                      std::optional<double> averaging_constant, const Executor& executor);
 

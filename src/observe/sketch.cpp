@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "kernels/cuda/sketch.h"
 
 namespace bitgauge::observe {
 namespace {
@@ -72,6 +73,12 @@ void Sketch::merge(const Sketch& other) {
   counts_.non_finite += other.counts_.non_finite;
   counts_.min = std::min(counts_.min, other.counts_.min);
   counts_.max = std::max(counts_.max, other.counts_.max);
+}
+
+Sketch Sketch::with_counters(std::span<const std::int64_t> counters) const {
+  Sketch total = *this;
+  kernels::add_counters(counters, total.counts_);
+  return total;
 }
 
 std::int64_t Sketch::finite() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "bitgauge/executor.h"
 #include "bitgauge/tensor.h"
@@ -18,6 +19,8 @@ class Sketch {
 
   void observe(const TensorView& values, const Executor& executor = serial_executor());
   void merge(const Sketch& other);
+  /// This and what a GPU has counted, from a copy of its `kernels::sketch_counters` counters on the host.
+  Sketch with_counters(std::span<const std::int64_t> counters) const;
 
   const kernels::SketchCounts& counts() const { return counts_; }
   /// How many finite values were seen, zeros included.

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "common/host.h"
+#include "common/stream.h"
 #include "observe/exchange.h"
 #include "observe/oneflow.h"
 #include "observe/sketch_state.h"
@@ -53,10 +54,11 @@ StoredSketch store(const kernels::SketchCounts& sketch) {
 }
 
 void add_shard(Measurement& measurement, nb::handle shard, std::optional<std::int64_t> axis,
-               const std::optional<std::vector<std::int64_t>>& positions) {
+               const std::optional<std::vector<std::int64_t>>& positions, nb::handle stream) {
   const TensorView values = view_of(shard);
+  const CallExecutor executor(stream);
   const ReleaseGil released(values.size());
-  measurement.add(values, axis, positions, host_executor());
+  measurement.add(values, axis, positions, executor);
 }
 
 void add_range(Measurement& measurement, const Range& range) {
@@ -71,15 +73,15 @@ void update_range(const Measurement& measurement, const Range& range, std::optio
 
 void update_histograms(const Measurement& measurement, nb::handle shard,
                        const std::vector<std::tuple<Range, nb::object>>& histograms,
-                       std::int64_t upsample_rate, const Host& host) {
+                       std::int64_t upsample_rate, const Host& host, nb::handle stream) {
   if (measurement.channels.empty()) return;
   std::vector<observe::LinearHistogram> states;
   states.reserve(histograms.size());
   for (const auto& [range, bins] : histograms)
     states.emplace_back(running(range), view_of(bins), upsample_rate);
   const kernels::Extremes& extremes = measurement.channels.front();
-  const std::vector<std::int64_t> counts =
-      observe::count_across(states.at(0), view_of(shard), extremes, all_reduce_of(host), host_executor());
+  const std::vector<std::int64_t> counts = observe::count_across(states.at(0), view_of(shard), extremes,
+                                                                 all_reduce_of(host), CallExecutor(stream));
   for (const auto& state : states) {
     if (state.counts.size() == counts.size()) observe::update(state, extremes, counts);
   }
@@ -105,11 +107,11 @@ void bind_exchange(nb::module_& module) {
       .def_rw("refused", &Measurement::refused)
       .def_prop_ro("channels", [](const Measurement& self) { return self.channels.size(); })
       .def_prop_ro("non_finite", &Measurement::non_finite)
-      .def("add", &add_shard, "shard"_a, "axis"_a.none(), "positions"_a.none())
+      .def("add", &add_shard, "shard"_a, "axis"_a.none(), "positions"_a.none(), "stream"_a.none())
       .def("add_range", &add_range, "range"_a)
       .def("update_range", &update_range, "range"_a, "averaging_constant"_a.none())
       .def("update_histograms", &update_histograms, "shard"_a, "histograms"_a, "upsample_rate"_a,
-           "all_reduce"_a,
+           "all_reduce"_a, "stream"_a.none(),
            "Counts every rank's shard in the bins of the first histogram, and adds that to each.")
       .def("update_oneflow", &update_oneflow, "range"_a, "format"_a, "momentum"_a)
       .def("write_oneflow_qparams", &write_oneflow_qparams, "format"_a, "scale"_a, "zero_point"_a);

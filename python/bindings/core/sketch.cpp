@@ -8,8 +8,12 @@
 
 #include "bitgauge/observers.h"
 #include "common/host.h"
+#include "common/stream.h"
 #include "core/fail.h"
 #include "core/observers.h"
+#include "kernels/cuda/sketch.h"
+#include "kernels/queue_for_floats.h"
+#include "observe/checks.h"
 #include "observe/sketch_state.h"
 
 namespace bitgauge::python {
@@ -28,6 +32,21 @@ RangeMethod method_named(std::string_view name) {
   fail<ValueError>(R"(method must be "mse", "percentile", "entropy" or "minmax", but is {})", quote(name));
 }
 
+std::span<std::int64_t> counters_in(nb::handle capsule, Device where) {
+  return observe::elements<std::int64_t>(view_of(capsule), "counters", kernels::sketch_counters, where);
+}
+
+void count_into_sketch(nb::handle batch, nb::handle counters, nb::handle stream) {
+  const TensorView values = view_of(batch);
+  if (values.size() == 0) return;
+  std::int64_t* const to = counters_in(counters, values.device).data();
+  const CallExecutor executor(stream);
+  const ReleaseGil released(values.size());
+  const auto queue = kernels::queue_for_floats(values, executor, "sketch");
+  if (!queue) fail<TypeError>("count_into_sketch: needs a tensor on a GPU");
+  kernels::count_into_sketch(*queue, values, to);
+}
+
 /// A sketch that Python's threads can share, since observing releases the GIL.
 class SharedSketch {
  public:
@@ -36,18 +55,25 @@ class SharedSketch {
       : sketch_(observe::sketch_from(
             std::apply([](const auto&... fields) { return SketchState{fields...}; }, state))) {}
 
-  void observe(nb::handle batch) {
+  void observe(nb::handle batch, nb::handle stream) {
     const TensorView values = view_of(batch);
     if (values.size() == 0) return;
+    const CallExecutor executor(stream);
     const ReleaseGil released(values.size());
     const std::scoped_lock lock(mutex_);
-    sketch_.observe(values, host_executor());
+    sketch_.observe(values, executor);
   }
 
   void merge(const SharedSketch& other) {
     const observe::Sketch added = other.copy();
     const std::scoped_lock lock(mutex_);
     sketch_.merge(added);
+  }
+
+  void add_counters(nb::handle counters) {
+    const auto counted = counters_in(counters, {});
+    const std::scoped_lock lock(mutex_);
+    sketch_ = sketch_.with_counters(counted);
   }
 
   State state() const {
@@ -80,10 +106,13 @@ class SharedSketch {
 }  // namespace
 
 void bind_sketch(nb::module_& module) {
+  module.attr("SKETCH_COUNTERS") = kernels::sketch_counters;
+  module.def("count_into_sketch", &count_into_sketch, "batch"_a, "counters"_a, "stream"_a);
   nb::class_<SharedSketch>(module, "Sketch")
       .def(nb::init<>())
       .def(nb::init<const State&>(), "state"_a)
-      .def("observe", &SharedSketch::observe, "batch"_a)
+      .def("observe", &SharedSketch::observe, "batch"_a, "stream"_a = nb::none())
+      .def("add_counters", &SharedSketch::add_counters, "counters"_a)
       .def("merge", &SharedSketch::merge, "other"_a)
       .def("state", &SharedSketch::state)
       .def("extremes", &SharedSketch::extremes)

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 import torch
 from torch.distributed import ProcessGroup
 
+from bitgauge import _core
 from bitgauge.torch._fake_quantize import (
     MOVING_OBSERVERS,
     OBSERVERS,
@@ -73,9 +74,14 @@ def accelerate(
     ]
     for name, module, _ in found:
         for buffer in module.buffers():
-            if buffer.device.type != "cpu":
+            if buffer.device.type not in ("cpu", "cuda"):
                 raise TypeError(
-                    f"accelerate: module {name!r} is on {buffer.device}, but bitgauge runs on the CPU"
+                    f"accelerate: module {name!r} is on {buffer.device}, but bitgauge runs on the CPU and CUDA"
+                )
+            if buffer.is_cuda and not _core.built_with_cuda():
+                raise TypeError(
+                    f"accelerate: module {name!r} is on {buffer.device}, but this build of bitgauge has no CUDA; "
+                    "build it with nvcc on PATH, or move the model to the CPU"
                 )
     replacements = {module: swap.apply(module) or module for _, module, swap in found}
     for parent in list(model.modules()):

@@ -56,6 +56,26 @@ def stream_of(tensor: torch.Tensor) -> Stream | None:
 
 
 @contextmanager
+def on_host(*buffers: torch.Tensor) -> Iterator[list[Any]]:
+    """Capsules for C++ that works on the CPU only. A GPU's buffers are copied out and back, which waits."""
+    copies = [each if stream_of(each) is None else each.to("cpu", copy=True) for each in buffers]
+    yield [to_dlpack(each) for each in copies]
+    for buffer, copy in zip(buffers, copies, strict=True):
+        if copy is not buffer:
+            # Buffers that were made under inference mode can be changed only there.
+            with torch.inference_mode():
+                buffer.copy_(copy)
+
+
+def refuse_capture(tensor: torch.Tensor, caller: object) -> None:
+    """Call it before setting up state, which a CUDA graph would set up again at each replay."""
+    if tensor.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_current_stream_capturing():
+        raise RuntimeError(
+            f"{type(caller).__name__}: the first batch cannot be captured in a CUDA graph; run one before the capture"
+        )
+
+
+@contextmanager
 def host_twins(blocks: int = 0, threads: int = 0, backwards: bool = False) -> Iterator[None]:
     """For tests: tensors on the CPU take the CUDA path, whose kernels run as loops on the host."""
     global _twin_stream

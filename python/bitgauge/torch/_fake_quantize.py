@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import is_eager, outside_compiler
+from bitgauge.torch._bridge import is_eager, outside_compiler, stream_of
 from bitgauge.torch._histogram import HistogramObserver
 from bitgauge.torch._min_max import (
     MinMaxObserver,
@@ -90,10 +90,13 @@ class FakeQuantize(StatefulModule):
         self.ch_axis: int = getattr(made, "ch_axis", -1)
         self.is_per_channel = made.qscheme in PER_CHANNEL
         has_float = made.qscheme == torch.per_channel_affine_float_qparams
-        self.register_buffer("fake_quant_enabled", torch.ones(1, dtype=self._switch_type))
-        self.register_buffer("observer_enabled", torch.ones(1, dtype=self._switch_type))
-        self.register_buffer("scale", torch.ones(1, dtype=torch.float32))
-        self.register_buffer("zero_point", torch.zeros(1, dtype=torch.float32 if has_float else torch.int32))
+        device = made.eps.device if isinstance(made, Observer) else None
+        self.register_buffer("fake_quant_enabled", torch.ones(1, dtype=self._switch_type, device=device))
+        self.register_buffer("observer_enabled", torch.ones(1, dtype=self._switch_type, device=device))
+        self.register_buffer("scale", torch.ones(1, dtype=torch.float32, device=device))
+        self.register_buffer(
+            "zero_point", torch.zeros(1, dtype=torch.float32 if has_float else torch.int32, device=device)
+        )
 
     def forward(self, X: Tensor) -> Tensor:
         """Returns the rounded tensor. Its gradient passes wherever no clamping was needed."""
@@ -133,7 +136,7 @@ class FakeQuantize(StatefulModule):
 
     def enable_fake_quant(self, enabled: bool = True) -> None:
         """Switches the rounding on or off."""
-        self.fake_quant_enabled[0] = int(bool(enabled))
+        self.fake_quant_enabled.fill_(bool(enabled))
 
     def disable_fake_quant(self) -> None:
         """Lets tensors through unchanged."""
@@ -141,7 +144,7 @@ class FakeQuantize(StatefulModule):
 
     def enable_observer(self, enabled: bool = True) -> None:
         """Switches observation on or off. `eval()` does not."""
-        self.observer_enabled[0] = int(bool(enabled))
+        self.observer_enabled.fill_(bool(enabled))
 
     def disable_observer(self) -> None:
         """Freezes the range."""
@@ -173,8 +176,10 @@ class FakeQuantize(StatefulModule):
         """Gives the per-channel buffers their length."""
         buffers = self._buffers
         if not observer._buffers["min_val"].numel():
-            # A compiled graph cannot read the switches; for it, room that goes unused does no harm.
-            if eager and not (buffers["observer_enabled"].item() or buffers["fake_quant_enabled"].item()):
+            # A compiled graph cannot read the switches, and a GPU would wait for them; for those, room that goes
+            # unused does no harm.
+            can_read = eager and stream_of(x) is None
+            if can_read and not (buffers["observer_enabled"].item() or buffers["fake_quant_enabled"].item()):
                 return
             observer._meet(x, eager)
         self._match_channels(observer)

@@ -71,11 +71,11 @@ class HistogramObserver(RangeObserver):
     def _common_histogram(self) -> tuple[Tensor, ...]:
         if self._common is None:
             blank = zip((*self._range(), self.histogram), (torch.inf, -torch.inf, 0, 0), strict=True)
-            self._common = tuple(torch.full_like(buffer, fill) for buffer, fill in blank)
+            self._common = tuple(torch.full_like(buffer, fill, device="cpu") for buffer, fill in blank)
         return self._common
 
     def _mark_common(self) -> None:
-        self._common = tuple(buffer.clone() for buffer in (*self._range(), self.histogram))
+        self._common = tuple(buffer.to("cpu", copy=True) for buffer in (*self._range(), self.histogram))
 
     def _tally(self) -> _core.Tally:
         low, high, _, bins = self._common or (None,) * 4
@@ -99,6 +99,6 @@ class HistogramObserver(RangeObserver):
 
     def _chosen_range(self) -> tuple[Tensor, Tensor]:
         min_val, max_val, _ = self._range()
-        counts = capsule(self._buffers["histogram"])
+        counts = capsule(self._buffers["histogram"].cpu())
         low, high = _core.search_histogram(counts, min_val.item(), max_val.item(), self.dst_nbins)
         return min_val.new_full((), low), max_val.new_full((), high)

@@ -9,7 +9,7 @@ from torch.distributed import ProcessGroup
 
 from bitgauge import _core
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import capsule, is_eager, outside_compiler
+from bitgauge.torch._bridge import capsule, is_eager, on_host, outside_compiler, refuse_capture
 from bitgauge.torch._observer_base import EPS, PER_CHANNEL, RangeObserver
 from bitgauge.torch._ranks.observe import observe_range
 from bitgauge.torch._ranks.shard import is_global
@@ -38,6 +38,7 @@ class MinMaxBase(RangeObserver):
 
     def _make_room(self, channels: int) -> None:
         if not self._channels():
+            refuse_capture(self._buffers["min_val"], self)
             self._resize("min_val", (channels,), torch.inf)
             self._resize("max_val", (channels,), -torch.inf)
 
@@ -55,7 +56,8 @@ class MinMaxBase(RangeObserver):
 
     def _take(self, merged: _core.Measurement) -> None:
         self._make_room(merged.channels)
-        merged.update_range([capsule(each) for each in self._range()], self._averaging())
+        with on_host(*self._range()) as state:
+            merged.update_range(state, self._averaging())
         if non_finite := merged.non_finite:
             self._common_non_finite += non_finite
 

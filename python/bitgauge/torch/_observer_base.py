@@ -136,7 +136,7 @@ class RangeObserver(Observer):
     def _choose(self, min_val: Tensor, max_val: Tensor) -> tuple[tuple[Tensor, Tensor], bool]:
         """The parameters of a range, and whether some of it was never observed."""
         if min_val.numel() == 0:
-            return (torch.ones(1, dtype=torch.float32), torch.zeros(1, dtype=torch.int64)), True
+            return (min_val.new_ones(1), min_val.new_zeros(1, dtype=torch.int64)), True
         rule = self._rule()
         scale = min_val.new_empty(min_val.shape or (1,))
         zero_point = torch.empty_like(scale, dtype=_ZERO_POINT_TYPES[rule[2]])

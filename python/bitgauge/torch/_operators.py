@@ -7,7 +7,7 @@ from torch import Tensor
 from torch._C import _to_dlpack as to_dlpack
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, is_eager
+from bitgauge.torch._bridge import capsule, define_operator, is_eager, on_host, stream_of
 
 #: quant_min, quant_max, a `_core.Scheme`, and the zero point if that is symmetric.
 Rule = tuple[int, int, int, int]
@@ -32,7 +32,13 @@ def observe_min_max(
     x: Tensor, min_val: Tensor, max_val: Tensor, non_finite: Tensor, axis: int | None, averaging: float | None
 ) -> None:
     _core.observe_min_max(
-        capsule(x), to_dlpack(min_val), to_dlpack(max_val), to_dlpack(non_finite), axis, averaging
+        capsule(x),
+        to_dlpack(min_val),
+        to_dlpack(max_val),
+        to_dlpack(non_finite),
+        axis,
+        averaging,
+        stream_of(x),
     )
 
 
@@ -40,15 +46,21 @@ def observe_histogram(
     x: Tensor, min_val: Tensor, max_val: Tensor, non_finite: Tensor, histogram: Tensor, upsample_rate: int
 ) -> None:
     state = to_dlpack(min_val), to_dlpack(max_val), to_dlpack(non_finite), to_dlpack(histogram)
-    _core.observe_histogram(capsule(x), *state, upsample_rate)
+    _core.observe_histogram(capsule(x), *state, upsample_rate, stream_of(x))
 
 
 def write_qparams(
     min_val: Tensor, max_val: Tensor, scale: Tensor, zero_point: Tensor, eps: float, rule: Rule
 ) -> int:
-    """Returns how many channels were never observed."""
-    tensors = to_dlpack(min_val), to_dlpack(max_val), to_dlpack(scale), to_dlpack(zero_point)
-    return _core.write_qparams(*tensors, eps, rule[0], rule[1], _SCHEMES[rule[2]], rule[3])
+    """Returns how many channels were never observed, and so waits for a GPU."""
+    settings = eps, rule[0], rule[1], _SCHEMES[rule[2]], rule[3]
+    if stream_of(min_val) is None:
+        tensors = to_dlpack(min_val), to_dlpack(max_val), to_dlpack(scale), to_dlpack(zero_point)
+        return _core.write_qparams(*tensors, *settings)
+    with on_host(scale, zero_point) as (scales, zero_points):
+        return _core.write_qparams(
+            capsule(min_val.cpu()), capsule(max_val.cpu()), scales, zero_points, *settings
+        )
 
 
 def track(
@@ -66,6 +78,14 @@ def track(
     rule: Rule,
 ) -> None:
     """A fake quantizer's first half: observes, and refreshes the parameters, as far as its switches say."""
+    if stream := stream_of(x):
+        # The kernels read the switches, so that the host does not wait for them.
+        state = to_dlpack(min_val), to_dlpack(max_val), to_dlpack(non_finite)
+        grid = to_dlpack(scale), to_dlpack(zero_point), to_dlpack(eps)
+        switches = to_dlpack(observing), to_dlpack(quantizing)
+        settings = axis, averaging, rule[0], rule[1], _SCHEMES[rule[2]], rule[3]
+        _core.track(capsule(x), *state, *grid, *switches, *settings, stream)
+        return
     refresh = observing.item()
     if refresh:
         observe_min_max(x, min_val, max_val, non_finite, axis, averaging)
@@ -76,21 +96,44 @@ def track(
 
 
 def _quantize(
-    x: Tensor, scale: Tensor, zero_point: Tensor, axis: int | None, low: int, high: int, inside: Tensor | None
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    enabled: Tensor,
+    axis: int | None,
+    low: int,
+    high: int,
+    inside: Tensor | None,
 ) -> Tensor:
     y = torch.empty_like(x)
     flags = None if inside is None else to_dlpack(inside)
+    stream = stream_of(x)
+    switch = to_dlpack(enabled) if stream else None
     _core.fake_quantize(
-        capsule(x), to_dlpack(scale), to_dlpack(zero_point), axis, low, high, to_dlpack(y), flags
+        capsule(x),
+        to_dlpack(scale),
+        to_dlpack(zero_point),
+        axis,
+        low,
+        high,
+        to_dlpack(y),
+        flags,
+        switch,
+        stream,
     )
     return y
+
+
+def _is_off(enabled: Tensor, x: Tensor) -> bool:
+    """Never for a GPU, whose kernel reads the switch itself and copies the input while it is off."""
+    return stream_of(x) is None and not enabled.item()
 
 
 class _FakeQuantize(torch.autograd.Function):
     """Keeps a byte for each value, which is less than the input and safe from later changes to it."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, grid: tuple[Tensor, Tensor, int | None, int, int]) -> Tensor:
+    def forward(ctx: Any, x: Tensor, grid: tuple[Tensor, Tensor, Tensor, int | None, int, int]) -> Tensor:
         inside = torch.empty_like(x, dtype=torch.bool)
         ctx.save_for_backward(inside)
         return _quantize(x, *grid, inside)
@@ -104,7 +147,7 @@ def _pass_inside(gradient: Tensor, inside: Tensor) -> Tensor:
     if torch.is_grad_enabled() or not is_eager(gradient) or not torch._C._has_storage(gradient):
         return torch.where(inside, gradient, 0)
     result = torch.empty_like(inside, dtype=gradient.dtype)
-    _core.pass_inside(capsule(gradient), to_dlpack(inside), to_dlpack(result))
+    _core.pass_inside(capsule(gradient), to_dlpack(inside), to_dlpack(result), stream_of(gradient))
     return result
 
 
@@ -112,9 +155,9 @@ def _quantize_if(
     x: Tensor, scale: Tensor, zero_point: Tensor, enabled: Tensor, axis: int | None, low: int, high: int
 ) -> tuple[Tensor, Tensor]:
     inside = torch.empty_like(x, dtype=torch.bool)
-    if not enabled.item():
+    if _is_off(enabled, x):
         return torch.empty_like(x).copy_(x), inside.fill_(True)
-    return _quantize(x, scale, zero_point, axis, low, high, inside), inside
+    return _quantize(x, scale, zero_point, enabled, axis, low, high, inside), inside
 
 
 def fake_quantize(
@@ -131,12 +174,12 @@ def fake_quantize(
     result: Tensor
     if not eager:
         result = _fake_quantize_op(x, scale, zero_point, enabled, axis, low, high)[0]
-    elif not enabled.item():
+    elif _is_off(enabled, x):
         result = x
     elif x.requires_grad and torch.is_grad_enabled():
-        result = _FakeQuantize.apply(x, (scale, zero_point, axis, low, high))
+        result = _FakeQuantize.apply(x, (scale, zero_point, enabled, axis, low, high))
     else:
-        result = _quantize(x, scale, zero_point, axis, low, high, None)
+        result = _quantize(x, scale, zero_point, enabled, axis, low, high, None)
     return result
 
 

@@ -10,7 +10,7 @@ from torch.distributed import ProcessGroup
 from bitgauge import _core
 from bitgauge._methods import Method
 from bitgauge._warnings import warn_of_gaps
-from bitgauge.torch._bridge import capsule, outside_compiler
+from bitgauge.torch._bridge import capsule, outside_compiler, refuse_capture, stream_of
 from bitgauge.torch._observer_base import EPS, SYMMETRIC, Observer
 from bitgauge.torch._operators import detached
 from bitgauge.torch._ranks.observe import observe_sketch
@@ -55,22 +55,32 @@ class SketchObserver(Observer):
         self.method = method
         self.percentile = percentile
         self._sketch = _core.Sketch()
+        #: What each GPU has counted besides. They stay there, since a CUDA graph adds to them without a call.
+        self._counters: dict[torch.device, Tensor] = {}
         self._qparams()  # Refuses wrong arguments now, not after calibration.
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__() | {"_sketch": self._total()}
+        del state["_counters"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_counters": {}})
 
     @property
     def min_val(self) -> Tensor:
         """The least finite value."""
-        return torch.tensor(self._sketch.extremes()[0], dtype=torch.float32)
+        return self._tensor(self._total().extremes()[0], torch.float32)
 
     @property
     def max_val(self) -> Tensor:
         """The greatest finite value."""
-        return torch.tensor(self._sketch.extremes()[1], dtype=torch.float32)
+        return self._tensor(self._total().extremes()[1], torch.float32)
 
     @property
     def non_finite(self) -> Tensor:
         """How many NaN and infinite values were skipped."""
-        return torch.tensor(self._sketch.extremes()[2])
+        return self._tensor(self._total().extremes()[2], torch.int64)
 
     def forward(self, x_orig: Tensor) -> Tensor:
         """Observes the tensor and returns it."""
@@ -81,18 +91,19 @@ class SketchObserver(Observer):
         """Adds what `other` has seen."""
         if not isinstance(other, SketchObserver):
             raise TypeError(f"merge: needs a bitgauge.torch.SketchObserver, but got {type(other).__name__}")
-        self._sketch.merge(other._sketch)
+        self._sketch.merge(other._total())
         return self
 
     def calculate_qparams(self) -> tuple[Tensor, Tensor]:
         """The scale and the zero point. Warns if nothing was observed, or if values were skipped."""
         qparams, unobserved = outside_compiler(self._qparams)()
-        warn_of_gaps(unobserved, outside_compiler(self._sketch.extremes)()[2])
+        warn_of_gaps(unobserved, outside_compiler(lambda: self._total().extremes()[2])())
         return qparams
 
     def reset_min_max_vals(self) -> None:
         """Forgets everything that was observed."""
-        self._sketch, self._common = _core.Sketch(), None
+        self._replace(_core.Sketch())
+        self._common = None
 
     def extra_repr(self) -> str:
         return f"method={self.method!r}, min_val={self.min_val}, max_val={self.max_val}"
@@ -100,29 +111,52 @@ class SketchObserver(Observer):
     def _observe(self, x: Tensor) -> None:
         if is_global(x, self._link):
             observe_sketch(self, x)
+        elif stream := stream_of(x):
+            if x.device not in self._counters:
+                refuse_capture(x, self)
+                with torch.inference_mode(False):
+                    self._counters[x.device] = torch.zeros(
+                        _core.SKETCH_COUNTERS, dtype=torch.int64, device=x.device
+                    )
+            _core.count_into_sketch(capsule(x), capsule(self._counters[x.device]), stream)
         else:
             self._sketch.observe(capsule(x))
 
+    def _total(self) -> _core.Sketch:
+        total = copy.copy(self._sketch) if self._counters else self._sketch
+        for counters in self._counters.values():
+            total.add_counters(capsule(counters.cpu()))
+        return total
+
+    def _replace(self, sketch: _core.Sketch) -> None:
+        self._sketch = sketch
+        for counters in self._counters.values():
+            counters.zero_()
+
+    def _tensor(self, values: Any, dtype: torch.dtype) -> Tensor:
+        return torch.tensor(values, dtype=dtype, device=self.eps.device if self.eps.is_cuda else None)
+
     def _tally(self) -> _core.Tally:
         seen, common = _core.Seen(), _core.Seen()
-        seen.sketch, common.sketch = self._sketch.state(), (self._common or _core.Sketch()).state()
+        seen.sketch, common.sketch = self._total().state(), (self._common or _core.Sketch()).state()
         return _core.Tally(_core.TallyKind.sketch, seen, common)
 
     def _settle(self, merged: _core.Seen) -> None:
-        self._sketch = _core.Sketch(merged.sketch)
+        self._replace(_core.Sketch(merged.sketch))
         self._common = copy.copy(self._sketch)
 
     def _qparams(self) -> tuple[tuple[Tensor, Tensor], bool]:
         eps = torch.finfo(torch.float32).eps if self.eps.is_meta else self.eps.item()
-        scale, zero_point = self._sketch.qparams(
+        total = self._total()
+        scale, zero_point = total.qparams(
             self.method, self.percentile, self.quant_min, self.quant_max, self.qscheme in SYMMETRIC, eps
         )
-        low, high, _ = self._sketch.extremes()
-        return (torch.tensor([scale], dtype=torch.float32), torch.tensor([zero_point])), low > high
+        low, high, _ = total.extremes()
+        return (self._tensor([scale], torch.float32), self._tensor([zero_point], torch.int64)), low > high
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        for (name, (dtype, _)), value in zip(_STORED.items(), self._sketch.state(), strict=True):
+        for (name, (dtype, _)), value in zip(_STORED.items(), self._total().state(), strict=True):
             destination[prefix + name] = torch.tensor(value, dtype=dtype)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
@@ -132,7 +166,7 @@ class SketchObserver(Observer):
             missing_keys.extend(absent)
         else:
             try:
-                self._sketch = _restore([state_dict[key] for key in keys])
+                self._replace(_restore([state_dict[key] for key in keys]))
                 self._common = copy.copy(self._sketch)
             except ValueError as error:
                 errors.append(

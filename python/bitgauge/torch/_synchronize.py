@@ -34,8 +34,9 @@ def synchronize(model: torch.nn.Module, process_group: dist.ProcessGroup | None 
     if process_group is None and not (dist.is_available() and dist.is_initialized()):
         return
     group = checked_group(dist.group.WORLD if process_group is None else process_group, "synchronize")
+    all_reduce = AllReduce([group], next(observers[0].buffers()).device)
     tallies = _core.synchronize(
-        [observer._tally() for observer in observers], group.rank(), group.size(), AllReduce([group])
+        [observer._tally() for observer in observers], group.rank(), group.size(), all_reduce
     )
     for observer, tally in zip(observers, tallies, strict=True):
         observer._settle(tally.all)

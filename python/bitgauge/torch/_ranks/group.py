@@ -49,22 +49,27 @@ def link_to(group: object, caller: str) -> Link | None:
     return group if group is None or isinstance(group, Link) else Link(checked_group(group, caller))
 
 
-def device_for(group: dist.ProcessGroup) -> str:
-    """Where `group` wants its tensors. NCCL takes none from the CPU."""
+def device_for(group: dist.ProcessGroup, near: torch.device | None = None) -> str:
+    """Where `group` wants its tensors. NCCL takes none from the CPU, and the GPU that this rank works on is
+    `near`, which need not be the current one.
+    """
     devices = [pair.partition(":")[0] for pair in dist.get_backend_config(group).split(",")]
-    return "cpu" if "cpu" in devices else devices[0]
+    if "cpu" in devices:
+        return "cpu"
+    return str(near) if near and near.type in devices else devices[0]
 
 
 class AllReduce:
     """Reduces float64 numbers in place, over each of `groups` in turn."""
 
-    def __init__(self, groups: Sequence[dist.ProcessGroup]) -> None:
+    def __init__(self, groups: Sequence[dist.ProcessGroup], near: torch.device | None = None) -> None:
+        self.near = near
         self.groups = [group for group in groups if group.size() > 1]
 
     def __call__(self, buffer: bytearray, is_sum: bool) -> None:
         for group in self.groups:
             numbers = torch.frombuffer(buffer, dtype=torch.float64)
-            sent = numbers.to(device_for(group), copy=True)
+            sent = numbers.to(device_for(group, self.near), copy=True)
             reduction = dist.ReduceOp.SUM if is_sum else dist.ReduceOp.MAX
             _wait(dist.all_reduce(sent, reduction, group, async_op=True))
             numbers.copy_(sent)

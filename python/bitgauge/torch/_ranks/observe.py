@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule
+from bitgauge.torch._bridge import capsule, on_host, stream_of
 from bitgauge.torch._ranks.shard import Shard, shard_of
 from bitgauge.torch._ranks.step import open_step, repeats_step
 
@@ -16,7 +16,7 @@ def measure(
     """The extremes of all shards, and of every rank's `state`, the capsules of a range, if that is given."""
     measurement = _core.Measurement(shard.channels or channels)
     try:
-        measurement.add(capsule(shard.values), axis, shard.positions)
+        measurement.add(capsule(shard.values), axis, shard.positions, stream_of(shard.values))
         if state:
             measurement.add_range(state)
     except (TypeError, ValueError):
@@ -43,11 +43,17 @@ def observe_range(observer: Any, x: Tensor, may_wait: bool = True) -> None:
 def observe_histogram(observer: Any, x: Tensor) -> None:
     """Agrees on the range, so that all ranks count in the same bins, and then sums the counts."""
     shard = shard_of(x, observer._link)
-    state = [capsule(each) for each in observer._range()]
-    measurement = measure(shard, None, 1, state)
     *common, common_bins = (capsule(each) for each in observer._common_histogram())
-    histograms = [(state, capsule(observer.histogram)), (common, common_bins)]
-    measurement.update_histograms(capsule(shard.values), histograms, observer.upsample_rate, shard.all_reduce)
+    with on_host(*observer._range(), observer.histogram) as (*state, bins):
+        measurement = measure(shard, None, 1, state)
+        histograms = [(state, bins), (common, common_bins)]
+        measurement.update_histograms(
+            capsule(shard.values),
+            histograms,
+            observer.upsample_rate,
+            shard.all_reduce,
+            stream_of(shard.values),
+        )
     observer._common_non_finite += measurement.non_finite
 
 
@@ -55,7 +61,7 @@ def observe_sketch(observer: Any, x: Tensor) -> None:
     shard = shard_of(x, observer._link)
     batch = _core.Sketch()
     try:
-        batch.observe(capsule(shard.values))
+        batch.observe(capsule(shard.values), stream_of(shard.values))
     except (TypeError, ValueError):
         _core.merge_sketch(batch.state(), True, shard.all_reduce)
         raise

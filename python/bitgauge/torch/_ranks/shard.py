@@ -55,7 +55,7 @@ def shard_of(x: Any, link: Link | None, axis: int | None = None) -> Shard:
     """For observing: the values have no gradient."""
     groups = [link.group] if link and not isinstance(x, torch.nn.Parameter) else []
     if not is_dtensor(x):
-        return Shard(_arrived(x), AllReduce(groups))
+        return Shard(_arrived(x), AllReduce(groups, x.device))
     mesh = x.device_mesh
     if mesh.get_coordinate() is None:
         return Shard(x.to_local(), AllReduce([]))
@@ -68,8 +68,8 @@ def shard_of(x: Any, link: Link | None, axis: int | None = None) -> Shard:
     if len(groups) > 1 and math.prod(group.size() for group in groups) == dist.get_world_size():
         groups = [dist.group.WORLD]  # type: ignore[list-item]
     if axis is None or not -x.ndim <= axis < x.ndim:  # C++ refuses a wrong axis.
-        return Shard(values, AllReduce(groups))
-    return Shard(values, AllReduce(groups), x.shape[axis], _positions(x, axis % x.ndim))
+        return Shard(values, AllReduce(groups, x.device))
+    return Shard(values, AllReduce(groups, x.device), x.shape[axis], _positions(x, axis % x.ndim))
 
 
 def map_shards(

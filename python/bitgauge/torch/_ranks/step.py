@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, outside_compiler
+from bitgauge.torch._bridge import capsule, outside_compiler, stream_of
 from bitgauge.torch._module import StatefulModule
 from bitgauge.torch._ranks.group import AllReduce, Link
 from bitgauge.torch._ranks.shard import is_batch, shard_of
@@ -50,7 +50,8 @@ class Step:
     def measure(self, observer: Any, x: Tensor) -> None:
         if observer not in self.measured:
             self.measured[observer] = _core.Measurement(observer._channels())
-        self.measured[observer].add(capsule(shard_of(x, None).values), observer._axis(), None)
+        values = shard_of(x, None).values
+        self.measured[observer].add(capsule(values), observer._axis(), None, stream_of(values))
 
     def begin(self, *_: Any) -> None:
         outside_compiler(self._begin)()
@@ -83,7 +84,8 @@ class Step:
         if all(_is_frozen(observer, owners.get(observer)) for observer in observers):
             return
         measurements = [self.measured.get(each) or _core.Measurement(each._channels()) for each in observers]
-        _core.merge_measurements(measurements, AllReduce([observers[0]._link.group]))
+        all_reduce = AllReduce([observers[0]._link.group], observers[0]._range()[0].device)
+        _core.merge_measurements(measurements, all_reduce)
         for observer, measurement in zip(observers, measurements, strict=True):
             if measurement.channels:
                 observer._take(measurement)
