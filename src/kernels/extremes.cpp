@@ -233,7 +233,7 @@ std::vector<Extremes> scan_separate_channels(const TensorView& tensor, int axis,
 
 Extremes kernels::find_extremes(const TensorView& tensor, const Executor& executor) {
   if (const auto queue = queue_for_floats(tensor, executor, "observe")) {
-    return download_extremes(*queue, tensor, std::nullopt).front();
+    return download_extremes(*queue, scan_parts(*queue, tensor, std::nullopt)).front();
   }
   const StridedLoop loop(tensor);
   return dispatch_float(tensor.dtype, "observe", [&]<class T>(std::type_identity<T>) {
@@ -250,7 +250,7 @@ Extremes kernels::find_extremes(const TensorView& tensor, const Executor& execut
 std::vector<Extremes> kernels::find_channel_extremes(const TensorView& tensor, int axis,
                                                      const Executor& executor) {
   if (const auto queue = queue_for_floats(tensor, executor, "observe")) {
-    return download_extremes(*queue, tensor, axis);
+    return download_extremes(*queue, scan_parts(*queue, tensor, axis));
   }
   if (tensor.shape[axis] == 1) return {find_extremes(tensor, executor)};
   return dispatch_float(tensor.dtype, "observe", [&]<class T>(std::type_identity<T>) {

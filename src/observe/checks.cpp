@@ -54,9 +54,10 @@ void require_buffer(const TensorView& buffer, DType dtype, std::string_view name
   }
 }
 
-kernels::Switch switch_of(const TensorView& flag, std::string_view name, Device where) {
-  require_buffer(flag, flag.dtype, name, 1, where);
-  return {kernels::Switch::Kind::flag, flag.data, static_cast<std::int64_t>(size_of(flag.dtype))};
+kernels::Switch switch_of(const std::optional<TensorView>& flag, std::string_view name, Device where) {
+  if (!flag) return {};
+  require_buffer(*flag, flag->dtype, name, 1, where);
+  return {kernels::Switch::Kind::flag, flag->data, static_cast<std::int64_t>(size_of(flag->dtype))};
 }
 
 }  // namespace bitgauge::observe

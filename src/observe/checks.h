@@ -32,8 +32,8 @@ void check_share(double value, std::string_view name);
 void require_buffer(const TensorView& buffer, DType dtype, std::string_view name,
                     std::optional<std::int64_t> count, Device where = {});
 
-/// From a tensor of one element, of any type, that is at `where`.
-kernels::Switch switch_of(const TensorView& flag, std::string_view name, Device where);
+/// From a tensor of one element, of any type, that is at `where`. Without one it is always on.
+kernels::Switch switch_of(const std::optional<TensorView>& flag, std::string_view name, Device where);
 
 /// The elements of a tensor that holds state or parameters, checked by `require_buffer`. Those on a GPU
 /// are only for kernels to touch.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "observe/checks.h"
 
 namespace bitgauge::observe {
 namespace {
@@ -47,6 +48,11 @@ void sum_non_finite(std::span<Measurement* const> measurements, const AllReduce&
 void Measurement::add(const TensorView& shard, std::optional<std::int64_t> axis,
                       const std::optional<std::vector<std::int64_t>>& positions, const Executor& executor) {
   if (shard.size() == 0) return;
+  if (const auto queue = device::Queue::find(shard.device, executor, "observe"); queue && !positions) {
+    add(std::vector<Extremes>(channel_count(shard, axis, "observe")));
+    queued.emplace_back(*queue, kernels::scan_parts(*queue, shard, resolve_axis(shard, axis, "observe")));
+    return;
+  }
   const std::vector<Extremes> found = measure(shard, axis, executor);
   if (!positions) return add(found);
   if (positions->size() != found.size()) {
@@ -68,6 +74,11 @@ void Measurement::add(std::span<const Extremes> found) {
   for (std::size_t channel = 0; channel < found.size(); ++channel) channels[channel].merge(found[channel]);
 }
 
+void Measurement::collect() {
+  for (const auto& [queue, partial] : std::exchange(queued, {}))
+    add(kernels::download_extremes(queue, partial));
+}
+
 std::int64_t Measurement::non_finite() const {
   std::int64_t count = 0;
   for (const Extremes& found : channels) count += found.non_finite;
@@ -76,7 +87,8 @@ std::int64_t Measurement::non_finite() const {
 
 void merge_across(std::span<Measurement* const> measurements, const AllReduce& all_reduce) {
   Message first;
-  for (const Measurement* each : measurements) {
+  for (Measurement* each : measurements) {
+    each->collect();
     const auto width = static_cast<double>(each->channels.size());
     first.put(each->refused, each->non_finite() > 0, width, width > 0 ? -width : -HUGE_VAL);
     put_extremes(first, *each, each->known_channels);

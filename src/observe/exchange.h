@@ -7,8 +7,10 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "kernels/cuda/extremes.h"
 #include "kernels/sketch.h"
 #include "observe/all_reduce.h"
 #include "observe/linear_histogram.h"
@@ -18,11 +20,13 @@ namespace bitgauge::observe {
 /// The extremes of what one observer was shown.
 struct Measurement {
   /// Takes in a shard, unless it is empty. If the channel axis itself is split, `positions` says which of the
-  /// `known_channels` it holds.
+  /// `known_channels` it holds. Otherwise a GPU is not waited for until `collect`.
   void add(const TensorView& shard, std::optional<std::int64_t> axis,
            const std::optional<std::vector<std::int64_t>>& positions, const Executor& executor);
   /// Takes in an entry for each channel.
   void add(std::span<const kernels::Extremes> found);
+  /// Takes in what GPUs have found. `merge_across` begins with it.
+  void collect();
   std::int64_t non_finite() const;
 
   /// How many channels every rank expects, or 0 if a rank with an empty shard could not tell.
@@ -30,6 +34,7 @@ struct Measurement {
   /// Empty until there has been a value.
   std::vector<kernels::Extremes> channels;
   bool refused = false;
+  std::vector<std::pair<device::Queue, kernels::PartialExtremes>> queued = {};
 };
 
 /// Makes each measurement that of all ranks together, in one all-reduce of 32 bytes for each and 16 for each

@@ -64,7 +64,7 @@ void fake_quantize(const TensorView& input, const Quantizer& quantizer, const Mu
     checked.zero_point_type = zero_point_type(zero_point->dtype);
     require_buffer(*zero_point, checked.zero_point_type, "zero_point", channels, input.device);
   }
-  if (quantizer.enabled) checked.enabled = switch_of(*quantizer.enabled, "fake_quant_enabled", input.device);
+  checked.enabled = switch_of(quantizer.enabled, "fake_quant_enabled", input.device);
   kernels::fake_quantize(*queue, input, checked, output, inside);
 }
 

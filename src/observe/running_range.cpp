@@ -1,6 +1,7 @@
 #include "observe/running_range.h"
 
 #include "core/fail.h"
+#include "device/upload.h"
 #include "observe/checks.h"
 #include "observe/cuda/updates.h"
 
@@ -29,9 +30,14 @@ std::vector<kernels::Extremes> measure(const TensorView& batch, std::optional<st
 }
 
 void update(const RunningRange& state, std::span<const kernels::Extremes> batch,
-            std::optional<double> averaging_constant) {
+            std::optional<double> averaging_constant, const Executor& executor) {
+  if (averaging_constant) check_share(*averaging_constant, "averaging_constant");
+  if (const auto queue = device::Queue::find(state.device, executor, "observe")) {
+    state.require_channels(std::ssize(batch));
+    return cuda::update(*queue, state, {state.channels(), 1, device::upload(*queue, batch)},
+                        averaging_constant, std::nullopt);
+  }
   if (!averaging_constant) return update_with(state, batch, formulas::join);
-  check_share(*averaging_constant, "averaging_constant");
   update_with(state, batch, [share = static_cast<float>(*averaging_constant)](auto running, auto range) {
     return formulas::move_towards(running, range, share);
   });

@@ -63,8 +63,9 @@ void update_with(const RunningRange& state, std::span<const kernels::Extremes> b
 }
 
 /// Widens the range to hold the batch, or with an `averaging_constant` moves it that share of the way there.
+/// The batch is on the host. If the state is on a GPU, the work is only queued.
 void update(const RunningRange& state, std::span<const kernels::Extremes> batch,
-            std::optional<double> averaging_constant);
+            std::optional<double> averaging_constant, const Executor& executor = serial_executor());
 
 /// Both steps, which on a GPU are only queued. An empty batch changes nothing.
 void observe_min_max(const RunningRange& state, const TensorView& batch, std::optional<std::int64_t> axis,

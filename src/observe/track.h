@@ -18,8 +18,9 @@ struct Tracker {
   TensorView eps;
   MutableTensorView scale;
   MutableTensorView zero_point;
-  TensorView observing;
-  TensorView quantizing;
+  /// A switch that is absent is on.
+  std::optional<TensorView> observing;
+  std::optional<TensorView> quantizing;
 };
 
 /// `observe_min_max` while `observing` is on, and then `write_qparams`. The fused schemes write while

@@ -19,6 +19,10 @@ namespace {
 using namespace nb::literals;
 using Axis = std::optional<std::int64_t>;
 
+std::optional<MutableTensorView> view_if_given(nb::handle capsule) {
+  return capsule.is_none() ? std::nullopt : std::optional(view_of(capsule));
+}
+
 void observe_min_max(nb::handle batch, nb::handle min, nb::handle max, nb::handle non_finite, Axis axis,
                      std::optional<double> averaging_constant, nb::handle stream) {
   const TensorView values = view_of(batch);
@@ -63,8 +67,8 @@ void track(nb::handle batch, nb::handle min, nb::handle max, nb::handle non_fini
                                  view_of(eps),
                                  view_of(scale),
                                  view_of(zero_point),
-                                 view_of(observing),
-                                 view_of(quantizing)};
+                                 view_if_given(observing),
+                                 view_if_given(quantizing)};
   const CallExecutor executor(stream);
   const ReleaseGil released(values.size());
   observe::track(tracker, values, axis, executor);
@@ -77,10 +81,10 @@ void fake_quantize(nb::handle input, nb::handle scale, nb::handle zero_point, Ax
   const auto rounding =
       zero_points.dtype == DType::float32 ? formulas::Rounding::multiply_add : formulas::Rounding::then_shift;
   observe::Quantizer quantizer{rounding, {quant_min, quant_max}, axis, view_of(scale), zero_points};
-  if (!enabled.is_none()) quantizer.enabled = view_of(enabled);
+  quantizer.enabled = view_if_given(enabled);
   const TensorView from = view_of(input);
   const MutableTensorView to = view_of(output);
-  const auto flags = inside.is_none() ? std::nullopt : std::optional(view_of(inside));
+  const auto flags = view_if_given(inside);
   const CallExecutor executor(stream);
   const ReleaseGil released(from.size());
   observe::fake_quantize(from, quantizer, to, flags, executor);
@@ -133,8 +137,8 @@ void bind_observers(nb::module_& module) {
   module.def("write_qparams", &write_qparams, "min"_a, "max"_a, "scale"_a, "zero_point"_a, "eps"_a,
              "quant_min"_a, "quant_max"_a, "scheme"_a, "symmetric_zero_point"_a.none());
   module.def("track", &track, "batch"_a, "min"_a, "max"_a, "non_finite"_a, "scale"_a, "zero_point"_a, "eps"_a,
-             "observing"_a, "quantizing"_a, "axis"_a.none(), "averaging_constant"_a.none(), "quant_min"_a,
-             "quant_max"_a, "scheme"_a, "symmetric_zero_point"_a, "stream"_a);
+             "observing"_a.none(), "quantizing"_a.none(), "axis"_a.none(), "averaging_constant"_a.none(),
+             "quant_min"_a, "quant_max"_a, "scheme"_a, "symmetric_zero_point"_a, "stream"_a);
   module.def("fake_quantize", &fake_quantize, "input"_a, "scale"_a, "zero_point"_a, "axis"_a.none(),
              "quant_min"_a, "quant_max"_a, "output"_a, "inside"_a.none(), "enabled"_a = nb::none(),
              "stream"_a = nb::none());

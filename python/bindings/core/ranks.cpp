@@ -5,6 +5,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "common/host.h"
@@ -67,8 +68,10 @@ void add_range(Measurement& measurement, const Range& range) {
   if (state[0].observed()) measurement.add(std::array{kernels::Extremes{state[0].min, state[0].max}});
 }
 
-void update_range(const Measurement& measurement, const Range& range, std::optional<double> averaging) {
-  if (!measurement.channels.empty()) observe::update(running(range), measurement.channels, averaging);
+void update_range(const Measurement& measurement, const Range& range, std::optional<double> averaging,
+                  nb::handle stream) {
+  if (measurement.channels.empty()) return;
+  observe::update(running(range), measurement.channels, averaging, CallExecutor(stream));
 }
 
 void update_histograms(const Measurement& measurement, nb::handle shard,
@@ -109,7 +112,7 @@ void bind_exchange(nb::module_& module) {
       .def_prop_ro("non_finite", &Measurement::non_finite)
       .def("add", &add_shard, "shard"_a, "axis"_a.none(), "positions"_a.none(), "stream"_a.none())
       .def("add_range", &add_range, "range"_a)
-      .def("update_range", &update_range, "range"_a, "averaging_constant"_a.none())
+      .def("update_range", &update_range, "range"_a, "averaging_constant"_a.none(), "stream"_a.none())
       .def("update_histograms", &update_histograms, "shard"_a, "histograms"_a, "upsample_rate"_a,
            "all_reduce"_a, "stream"_a.none(),
            "Counts every rank's shard in the bins of the first histogram, and adds that to each.")
@@ -118,6 +121,10 @@ void bind_exchange(nb::module_& module) {
   module.def(
       "merge_measurements",
       [](const std::vector<Measurement*>& measurements, const Host& host) {
+        if (std::ranges::any_of(measurements, [](const auto* each) { return !each->queued.empty(); })) {
+          const nb::gil_scoped_release released;
+          for (Measurement* each : measurements) each->collect();
+        }
         observe::merge_across(measurements, all_reduce_of(host));
       },
       "measurements"_a, "all_reduce"_a);

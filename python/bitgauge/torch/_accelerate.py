@@ -76,12 +76,12 @@ def accelerate(
         for buffer in module.buffers():
             if buffer.device.type not in ("cpu", "cuda"):
                 raise TypeError(
-                    f"accelerate: module {name!r} is on {buffer.device}, but bitgauge runs on the CPU and CUDA"
+                    f"accelerate: module {name!r} is on {buffer.device}, but bitgauge needs the CPU or CUDA"
                 )
             if buffer.is_cuda and not _core.built_with_cuda():
                 raise TypeError(
-                    f"accelerate: module {name!r} is on {buffer.device}, but this build of bitgauge has no CUDA; "
-                    "build it with nvcc on PATH, or move the model to the CPU"
+                    f"accelerate: module {name!r} is on {buffer.device}, but this build of bitgauge has no "
+                    "CUDA; build it with nvcc on PATH, or move the model to the CPU"
                 )
     replacements = {module: swap.apply(module) or module for _, module, swap in found}
     for parent in list(model.modules()):

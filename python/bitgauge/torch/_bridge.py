@@ -71,7 +71,8 @@ def refuse_capture(tensor: torch.Tensor, caller: object) -> None:
     """Call it before setting up state, which a CUDA graph would set up again at each replay."""
     if tensor.is_cuda and not torch.compiler.is_compiling() and torch.cuda.is_current_stream_capturing():
         raise RuntimeError(
-            f"{type(caller).__name__}: the first batch cannot be captured in a CUDA graph; run one before the capture"
+            f"{type(caller).__name__}: the first batch cannot be captured in a CUDA graph; "
+            "run one before the capture"
         )
 
 

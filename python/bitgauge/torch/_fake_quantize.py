@@ -42,7 +42,7 @@ class FakeQuantize(StatefulModule):
     _resizable = ("scale", "zero_point")
     _switch_type: ClassVar[torch.dtype] = torch.uint8
     #: The switch under which each call refreshes the parameters.
-    _refreshed_if: ClassVar[str] = "observer_enabled"
+    _refreshed_if: ClassVar[str] = "observing"
     activation_post_process: Any
     fake_quant_enabled: Tensor
     observer_enabled: Tensor
@@ -176,8 +176,8 @@ class FakeQuantize(StatefulModule):
         """Gives the per-channel buffers their length."""
         buffers = self._buffers
         if not observer._buffers["min_val"].numel():
-            # A compiled graph cannot read the switches, and a GPU would wait for them; for those, room that goes
-            # unused does no harm.
+            # A compiled graph cannot read the switches, and a GPU would wait for them; for those, room that
+            # goes unused does no harm.
             can_read = eager and stream_of(x) is None
             if can_read and not (buffers["observer_enabled"].item() or buffers["fake_quant_enabled"].item()):
                 return
@@ -206,9 +206,8 @@ class FakeQuantize(StatefulModule):
             if self.is_per_channel:
                 self._match_channels(observer)
             grid = self._buffers["scale"], self._buffers["zero_point"]
-            eps = observer._buffers["eps"].item()
-            low, high, _ = observer._range()
-            _operators.write_qparams(low, high, *grid, eps, self._rule(observer))
+            low, high, non_finite = observer._range()
+            _operators.refresh(low, high, non_finite, *grid, observer._buffers["eps"], self._rule(observer))
 
     def _copy_qparams(self, observer: Any) -> None:
         # Ours would otherwise repeat their warnings at every step.
@@ -227,7 +226,7 @@ class FusedMovingAvgObsFakeQuantize(FakeQuantize):
 
     _stands_for = ("fake_quantize.FusedMovingAvgObsFakeQuantize",)
     _switch_type = torch.int64
-    _refreshed_if = "fake_quant_enabled"
+    _refreshed_if = "quantizing"
 
     def __init__(
         self,

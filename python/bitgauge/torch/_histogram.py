@@ -71,11 +71,13 @@ class HistogramObserver(RangeObserver):
     def _common_histogram(self) -> tuple[Tensor, ...]:
         if self._common is None:
             blank = zip((*self._range(), self.histogram), (torch.inf, -torch.inf, 0, 0), strict=True)
-            self._common = tuple(torch.full_like(buffer, fill, device="cpu") for buffer, fill in blank)
+            self._common = tuple(torch.full_like(buffer, fill) for buffer, fill in blank)
+        # Only the exchange works on it, and that is on the host.
+        self._common = tuple(each.cpu() for each in self._common)
         return self._common
 
     def _mark_common(self) -> None:
-        self._common = tuple(buffer.to("cpu", copy=True) for buffer in (*self._range(), self.histogram))
+        self._common = tuple(buffer.clone() for buffer in (*self._range(), self.histogram))
 
     def _tally(self) -> _core.Tally:
         low, high, _, bins = self._common or (None,) * 4

@@ -9,7 +9,7 @@ from torch.distributed import ProcessGroup
 
 from bitgauge import _core
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import capsule, is_eager, on_host, outside_compiler, refuse_capture
+from bitgauge.torch._bridge import capsule, is_eager, outside_compiler, refuse_capture, stream_of
 from bitgauge.torch._observer_base import EPS, PER_CHANNEL, RangeObserver
 from bitgauge.torch._ranks.observe import observe_range
 from bitgauge.torch._ranks.shard import is_global
@@ -56,8 +56,8 @@ class MinMaxBase(RangeObserver):
 
     def _take(self, merged: _core.Measurement) -> None:
         self._make_room(merged.channels)
-        with on_host(*self._range()) as state:
-            merged.update_range(state, self._averaging())
+        state = self._range()
+        merged.update_range([capsule(each) for each in state], self._averaging(), stream_of(state[0]))
         if non_finite := merged.non_finite:
             self._common_non_finite += non_finite
 

@@ -56,11 +56,29 @@ def write_qparams(
     settings = eps, rule[0], rule[1], _SCHEMES[rule[2]], rule[3]
     if stream_of(min_val) is None:
         tensors = to_dlpack(min_val), to_dlpack(max_val), to_dlpack(scale), to_dlpack(zero_point)
-        return _core.write_qparams(*tensors, *settings)
+        return _core.write_qparams(*(*tensors, *settings))
     with on_host(scale, zero_point) as (scales, zero_points):
         return _core.write_qparams(
             capsule(min_val.cpu()), capsule(max_val.cpu()), scales, zero_points, *settings
         )
+
+
+def refresh(
+    min_val: Tensor,
+    max_val: Tensor,
+    non_finite: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    eps: Tensor,
+    rule: Rule,
+) -> None:
+    """`write_qparams` for a caller that wants no answer, and so need not wait."""
+    if stream := stream_of(min_val):
+        tensors = min_val.new_empty(0), min_val, max_val, non_finite, scale, zero_point, eps
+        settings = None, None, rule[0], rule[1], _SCHEMES[rule[2]], rule[3]
+        _core.track(*(*map(to_dlpack, tensors), None, None, *settings, stream))
+    else:
+        write_qparams(min_val, max_val, scale, zero_point, eps.item(), rule)
 
 
 def track(
@@ -84,14 +102,14 @@ def track(
         grid = to_dlpack(scale), to_dlpack(zero_point), to_dlpack(eps)
         switches = to_dlpack(observing), to_dlpack(quantizing)
         settings = axis, averaging, rule[0], rule[1], _SCHEMES[rule[2]], rule[3]
-        _core.track(capsule(x), *state, *grid, *switches, *settings, stream)
+        _core.track(*(capsule(x), *state, *grid, *switches, *settings, stream))
         return
-    refresh = observing.item()
-    if refresh:
+    is_due = observing.item()
+    if is_due:
         observe_min_max(x, min_val, max_val, non_finite, axis, averaging)
     if rule[2] in _FUSED:
-        refresh = quantizing.item()
-    if refresh and min_val.numel():
+        is_due = quantizing.item()
+    if is_due and min_val.numel():
         write_qparams(min_val, max_val, scale, zero_point, eps.item(), rule)
 
 

@@ -164,9 +164,7 @@ PartialExtremes scan_parts(const device::Queue& queue, const TensorView& tensor,
   return partial;
 }
 
-std::vector<Extremes> download_extremes(const device::Queue& queue, const TensorView& tensor,
-                                        std::optional<int> axis) {
-  const PartialExtremes partial = scan_parts(queue, tensor, axis);
+std::vector<Extremes> download_extremes(const device::Queue& queue, const PartialExtremes& partial) {
   const auto merged = queue.allocate<Extremes>(partial.channels);
   merge_parts(queue, partial, Store{merged.get()});
   std::vector<Extremes> all(partial.channels);

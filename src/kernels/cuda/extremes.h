@@ -22,8 +22,7 @@ struct PartialExtremes {
 PartialExtremes scan_parts(const device::Queue& queue, const TensorView& tensor, std::optional<int> axis,
                            Switch enabled = {});
 
-/// Both launches, and then it waits for the result.
-std::vector<Extremes> download_extremes(const device::Queue& queue, const TensorView& tensor,
-                                        std::optional<int> axis);
+/// The second launch, for a caller that waits for the result.
+std::vector<Extremes> download_extremes(const device::Queue& queue, const PartialExtremes& partial);
 
 }  // namespace bitgauge::kernels

@@ -9,6 +9,7 @@
 #include "bitgauge/observers.h"
 #include "device/queue.h"
 #include "kernels/fake_quantize.h"
+#include "observe/exchange.h"
 #include "observe/oneflow.h"
 #include "observe/track.h"
 #include "support/errors.h"
@@ -141,6 +142,15 @@ TEST_F(OnAStream, AnObserverWaitsOnlyWhenItIsRead) {
   check(SketchObserver());
 }
 
+TEST_F(OnAStream, AMeasurementForRanksWaitsOnlyWhenItIsMerged) {
+  observe::Measurement measurement;
+  measurement.add(batch, 1, std::nullopt, executor);
+  EXPECT_EQ(notes.downloads, 0);
+  observe::merge_across(std::array{&measurement}, [](std::span<double>, observe::Reduction) {});
+  observe::update(range(64), measurement.channels, 0.5, executor);
+  EXPECT_EQ(notes.downloads, 1);
+}
+
 TEST_F(OnAStream, ParametersFromTheHostCanBeCaptured) {
   notes.capturing = true;
   fake_quantize(batch, batch, std::vector<QParams>(64), {}, 1, executor);
@@ -166,7 +176,6 @@ TEST_F(OnAStream, TensorsOnDifferentDevicesAreRefusedBeforeAnyWork) {
   EXPECT_THAT(
       [&] { observe::observe_histogram({range(1), on_gpu(DType::float64, {8}), 1}, on_cpu, executor); },
       refused);
-  EXPECT_THAT([&] { observe::update(range(1), std::vector<kernels::Extremes>(1), {}); }, refused);
   EXPECT_THAT([&] { observe::write_qparams(floats(1), floats(1), {{0, 255}}, on_cpu, on_cpu); }, refused);
   EXPECT_THAT([&] { fake_quantize(floats(1), on_cpu, std::vector<QParams>(1), {}, {}, executor); }, refused);
   const observe::oneflow::Format format("cambricon", 8, "symmetric");

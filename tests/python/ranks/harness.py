@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 import torch.distributed as dist
 
-MODULES = ("ranks.dtensors", "ranks.groups", "ranks.steps", "ranks.calibration")
+MODULES = ("ranks.dtensors", "ranks.groups", "ranks.steps", "ranks.calibration", "ranks.twins")
 # Only a failure waits for these.
 COLLECTIVE_SECONDS = 60
 GROUP_SECONDS = 400

@@ -53,4 +53,5 @@ def test_synchronize_refuses_a_model_with_nothing_to_merge():
 @pytest.mark.parametrize(("backends", "device"), [("cuda:nccl", "cuda"), ("cuda:nccl,cpu:gloo", "cpu")])
 def test_statistics_go_to_a_device_that_the_back_end_serves(monkeypatch, backends, device):
     monkeypatch.setattr(dist, "get_backend_config", lambda _: backends)
-    assert device_for(None) == device
+    assert device_for(None) == device_for(None, torch.device("cpu")) == device
+    assert device_for(None, torch.device("cuda", 2)) == {"cuda": "cuda:2", "cpu": "cpu"}[device]

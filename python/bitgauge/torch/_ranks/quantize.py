@@ -10,18 +10,19 @@ from bitgauge.torch._bridge import is_eager
 from bitgauge.torch._observer_base import Observer
 from bitgauge.torch._ranks.observe import observe_range
 from bitgauge.torch._ranks.shard import map_shards, summed, whole
-from bitgauge.torch._ranks.step import needs_only_extremes, open_step, repeats_step
+from bitgauge.torch._ranks.step import needs_only_extremes, open_step, repeats_step, switches_of
+from bitgauge.torch._ranks.switches import Switches
 
 
 def quantize_globally(quantizer: Any, original: Tensor) -> Tensor:
     observer = quantizer._modules["activation_post_process"]
     enabled = quantizer._buffers["fake_quant_enabled"]
-    observing, quantizing = quantizer._buffers["observer_enabled"].item(), enabled.item()
-    if not (observing or quantizing):
+    switches = switches_of(quantizer)
+    if not (switches.observing or switches.quantizing):
         return original
     x = summed(original)
-    grid = _track(quantizer, observer, x, observing)
-    if grid is None or not quantizing:
+    grid = _track(quantizer, observer, x, switches)
+    if grid is None or not switches.quantizing:
         return original
     settings = (
         quantizer.ch_axis if quantizer.is_per_channel else None,
@@ -35,8 +36,9 @@ def quantize_globally(quantizer: Any, original: Tensor) -> Tensor:
     return map_shards(x, quantize, *grid, settings[0])
 
 
-def _track(quantizer: Any, observer: Any, x: Tensor, observing: bool) -> tuple[Tensor, Tensor] | None:
+def _track(quantizer: Any, observer: Any, x: Tensor, switches: Switches) -> tuple[Tensor, Tensor] | None:
     """The scale and zero point to use, or None while the first range waits for the end of its step."""
+    observing = switches.observing
     link = getattr(observer, "_link", None) if observing and needs_only_extremes(observer) else None
     step = repeats_step(link, quantizer)
     if step is None:
@@ -45,13 +47,13 @@ def _track(quantizer: Any, observer: Any, x: Tensor, observing: bool) -> tuple[T
         elif quantizer.is_per_channel and needs_only_extremes(observer):
             observer._make_room(x.shape[observer._axis()])
             quantizer._match_channels(observer)
-        if quantizer._buffers[quantizer._refreshed_if].item():
+        if getattr(switches, quantizer._refreshed_if):
             quantizer._refresh()
         scale, zero_point = quantizer._buffers["scale"], quantizer._buffers["zero_point"]
         step = open_step(link, quantizer, x)
         if step is None:
             return scale, zero_point
-        if observer._has_range():
+        if switches.known_to_have_range or observer._has_range():
             # The buffers move on at the end of the step, before checkpointing runs this call again.
             step.used[quantizer] = scale.clone(), zero_point.clone()
     grid: tuple[Tensor, Tensor] | None = step.used[quantizer]

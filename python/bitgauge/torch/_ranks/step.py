@@ -10,6 +10,7 @@ from bitgauge.torch._bridge import capsule, outside_compiler, stream_of
 from bitgauge.torch._module import StatefulModule
 from bitgauge.torch._ranks.group import AllReduce, Link
 from bitgauge.torch._ranks.shard import is_batch, shard_of
+from bitgauge.torch._ranks.switches import Switches, read_from_gpus, read_switches
 
 
 def needs_only_extremes(module: object) -> bool:
@@ -29,6 +30,8 @@ class Step:
         self.measured: dict[torch.nn.Module, _core.Measurement] = {}
         #: What each module worked with in the last pass, which activation checkpointing will run again.
         self.used: dict[torch.nn.Module, Any] = {}
+        #: Those of the fake quantizers on GPUs, as they were when the pass began.
+        self.switches: dict[torch.nn.Module, Switches] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Step, ()
@@ -53,8 +56,8 @@ class Step:
         values = shard_of(x, None).values
         self.measured[observer].add(capsule(values), observer._axis(), None, stream_of(values))
 
-    def begin(self, *_: Any) -> None:
-        outside_compiler(self._begin)()
+    def begin(self, model: torch.nn.Module, *_: Any) -> None:
+        outside_compiler(self._begin)(model)
 
     def finish(self, model: torch.nn.Module, *_: Any) -> None:
         outside_compiler(self._finish)(model)
@@ -63,15 +66,22 @@ class Step:
         """Runs after a pass that raised too, whose measurements are dropped."""
         self.is_open = False
 
-    def _begin(self) -> None:
-        if not _in_backward():
-            self.is_open, self.measured, self.used = True, {}, {}
-
-    def _finish(self, model: torch.nn.Module) -> None:
-        if not self.is_open:
+    def _begin(self, model: torch.nn.Module) -> None:
+        if _in_backward():
             return
-        # The model says what is sent, not the calls that were made: ranks may have taken different branches.
-        # It is searched anew because `convert` removes observers and keeps hooks.
+        self.is_open, self.measured, self.used, self.switches = True, {}, {}, {}
+        buffer = next(model.buffers(), None)
+        if buffer is not None and stream_of(buffer):
+            observers, owners = self._search(model)
+            self.switches = read_from_gpus(
+                [each for observer in observers for each in owners.get(observer, ())]
+            )
+
+    def _search(self, model: torch.nn.Module) -> tuple[list[Any], dict[Any, list[Any]]]:
+        """This step's observers, and the fake quantizers of each.
+
+        The model is searched anew each time, because `convert` removes observers and keeps hooks.
+        """
         observers: list[Any] = []
         owners: dict[Any, list[Any]] = {}
         module: Any
@@ -81,6 +91,13 @@ class Step:
                     observers.append(module)
             elif isinstance(module, StatefulModule) and "activation_post_process" in module._modules:
                 owners.setdefault(module._modules["activation_post_process"], []).append(module)
+        return observers, owners
+
+    def _finish(self, model: torch.nn.Module) -> None:
+        if not self.is_open:
+            return
+        # The model says what is sent, not the calls that were made: ranks may have taken different branches.
+        observers, owners = self._search(model)
         if all(_is_frozen(observer, owners.get(observer)) for observer in observers):
             return
         measurements = [self.measured.get(each) or _core.Measurement(each._channels()) for each in observers]
@@ -93,9 +110,15 @@ class Step:
                     quantizer._refresh()
 
 
+def switches_of(quantizer: Any) -> Switches:
+    link = getattr(quantizer._modules["activation_post_process"], "_link", None)
+    step = link.step if link else None
+    return (step.switches.get(quantizer) if step and step.is_open else None) or read_switches(quantizer)
+
+
 def _is_frozen(observer: Any, quantizers: list[Any] | None) -> bool:
     if quantizers:
-        return not any(each._buffers["observer_enabled"].item() for each in quantizers)
+        return not any(switches_of(each).observing for each in quantizers)
     return bool(getattr(observer, "_is_frozen", False))
 
 
