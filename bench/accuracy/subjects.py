@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
 
 from bench import peer_quantizer
@@ -120,12 +119,12 @@ def detr() -> Subject:
 
 
 def small_yolo() -> Subject:
-    calibration, evaluation = pictures("image", partial(stretched, 256, 0.0, 1.0), 32, 100)
-    path = models.CACHE / "yolo-shaped.onnx"
+    scenes = [{"image": yolo.scene(seed)[0][None].numpy()} for seed in range(264)]
+    path = models.CACHE / "yolo-shapes.onnx"
     if not path.exists():
-        yolo.export(path, torch.from_numpy(np.concatenate([batch["image"] for batch in calibration])))
+        yolo.train(path, first_seed=len(scenes))
     task = boxes_task(figures.yolo_detections)
-    return Subject(path, calibration, evaluation, 32, task, layers=CONVOLUTIONAL)
+    return Subject(path, scenes[:64], scenes[64:], 200, task, layers=CONVOLUTIONAL)
 
 
 def mobilenet() -> Subject:
