@@ -24,11 +24,8 @@ struct Spent {
   std::array<Milliseconds, timed_runs> in_run{};
   std::set<std::string> kernels;
 
-  Milliseconds median() const {
-    auto sorted = in_run;
-    std::ranges::sort(sorted);
-    return sorted[timed_runs / 2];
-  }
+  /// Whatever else the machine does lands whole on one short kernel, and can only add to its time.
+  Milliseconds fastest() const { return std::ranges::min(in_run); }
 };
 
 std::map<Key, Spent> record(const Inspection& inspection, const std::filesystem::path& model,
@@ -69,9 +66,9 @@ void measure_times(const Inspection& inspection, report::Findings& findings) {
 
   std::map<Key, report::TimeFinding> rows;
   for (const auto& [key, spent] : record(inspection, inspection.float_model, "the float model", *batch))
-    rows[key].before = spent.median();
+    rows[key].before = spent.fastest();
   for (const auto& [key, spent] : record(inspection, inspection.int8_model, "the INT8 model", *batch)) {
-    rows[key].after = spent.median();
+    rows[key].after = spent.fastest();
     rows[key].kernels = fmt::format("{}", fmt::join(spent.kernels, ", "));
   }
 

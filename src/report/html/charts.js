@@ -29,7 +29,7 @@ function timeBars(row, slowest) {
 
 /** Signal-to-noise along the network. Pointing at a layer names it, and the filter thins out the dots. */
 function errorChart(layers) {
-  const [height, left, right, top, bottom] = [220, 44, 10, 10, 24];
+  const [height, left, right, top, bottom] = [220, 44, 16, 10, 24];
   // An exact layer would flatten the rest, so it is drawn at the top.
   const values = layers.flatMap((layer) => [layer.so_far_db, layer.alone_db]).filter((db) => db !== null && db < 100);
   const low = values.length ? Math.max(-30, 10 * Math.floor(smallest(values) / 10)) : 0;

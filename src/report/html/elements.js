@@ -10,6 +10,8 @@ const element = (tag, attributes = {}, ...children) => filled(document.createEle
 const shape = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const note = (...children) => element("p", { class: "note" }, ...children);
+/** A name that wraps after its slashes, where it must wrap. */
+const path = (name) => element("span", {}, ...name.split(/(?<=\/)/).flatMap((piece) => [piece, element("wbr")]));
 
 const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
@@ -20,5 +22,5 @@ function number(value) {
 }
 
 const decibels = (value) => (value === null ? "–" : value >= 300 ? "exact" : `${value.toFixed(1)} dB`);
-const milliseconds = (value) => `${value.toFixed(Math.abs(value) < 10 ? 3 : 1)} ms`;
+const milliseconds = (value) => `${value.toFixed(Math.abs(value) < 1 ? 3 : Math.abs(value) < 10 ? 2 : 1)} ms`;
 const percent = (share) => (share > 0 && share < 1e-6 ? "<0.0001%" : `${+(100 * share).toPrecision(2)}%`);

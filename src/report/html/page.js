@@ -2,7 +2,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const add = (id, ...children) => document.getElementById(id).append(...children);
 const key = (text, style = "") => element("span", { class: `key ${style}` }, text);
 
-const NAME = { title: "Node", value: (row) => row.name, style: "name" };
+const NAME = { title: "Node", value: (row) => row.name, show: path, style: "name" };
 const TYPE = { title: "Type", value: (row) => row.op_type, style: "wide" };
 
 function showHeadline({ float_model, int8_model, comparison }) {
@@ -30,13 +30,13 @@ function showLayers({ layers, samples, errors_missing }) {
   if (errors_missing) return add("layers", note(`Not measured: ${errors_missing}.`));
   if (!layers.length) return add("layers", note("No layer runs on integers."));
   add("layers",
-      note(`Signal-to-noise of each layer's output on ${samples} sample(s); higher is better. `,
+      note(`Signal-to-noise of each layer's output on ${samples} sample${samples === 1 ? "" : "s"}; higher is better. `,
            key("● Alone", "orange"), " is the error that the layer makes from exact inputs. ",
            key("━ So far"), " includes all that comes before it."),
       errorChart(layers),
       table(layers, [
         NAME, TYPE,
-        { title: "Output", value: (row) => row.output, style: "name wide" },
+        { title: "Output", value: (row) => row.output, show: path, style: "name wide" },
         { title: "Alone", value: (row) => row.alone_db, show: decibels, style: "number" },
         { title: "So far", value: (row) => row.so_far_db, show: decibels, style: "number" },
       ], "Alone"));
@@ -45,7 +45,7 @@ function showLayers({ layers, samples, errors_missing }) {
 function showTensors({ tensors }) {
   if (!tensors.length) return add("tensors", note("No activation has a fixed range."));
   const seen = (figure) => (row) => (row.seen ? figure(row.seen, row) : null);
-  const between = (low, high) => `${number(low)} … ${number(high)}`;
+  const between = (low, high) => `${number(low)}\u00a0… ${number(high)}`;
   add("tensors",
       note("The values other than zero that calibration saw, with logarithmic heights: ", key("inside"),
            " the chosen range, which is shaded, or ", key("clipped", "orange"),
@@ -55,7 +55,7 @@ function showTensors({ tensors }) {
         { title: "Histogram", value: seen((each, row) => (each.max - each.min) / (row.high - row.low)),
           show: (_, row) => histogram(row), style: "picture", worst: -1 },
         { title: "Range", value: (row) => row.high - row.low, show: (_, row) => between(row.low, row.high),
-          style: "number", worst: -1 },
+          style: "number pair", worst: -1 },
         { title: "Seen", value: seen((each) => each.max - each.min),
           show: (_, row) => between(row.seen.min, row.seen.max), style: "number wide", worst: -1 },
         { title: "Zeros", value: seen((each) => each.zeros / each.values), show: percent, style: "number wide",
@@ -71,7 +71,7 @@ function showTimes({ times, batch, times_missing }) {
   const slowest = largest(times.map(longer)) || 1;
   const time = { show: milliseconds, style: "number", worst: -1 };
   add("times",
-      note(`One run at batch ${batch}, on this host, with each kernel recorded: ${total("float_ms")} in float and `,
+      note(`Each node's fastest run at batch ${batch}, on this host. They add up to ${total("float_ms")} in float and `,
            key(`${total("int8_ms")} in INT8`), ". A dash marks a node that was fused into another."),
       table(times, [
         NAME, TYPE,
