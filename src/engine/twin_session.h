@@ -20,6 +20,8 @@ class TwinSession {
   TwinSession(const std::filesystem::path& twin, int threads);
   ~TwinSession();
 
+  /// As in the two models.
+  const std::vector<std::string>& input_names() const { return session_.input_names(); }
   /// One call at a time.
   void run(std::span<const Tensor> inputs, const Meeting& meeting);
 

@@ -26,8 +26,7 @@ Outputs set_apart(onnx::GraphProto& graph, const std::string& side) {
     node.set_name(side + node.name() + std::to_string(outputs.size()));
     for (std::string& output : *node.mutable_output()) outputs[output] = &output;
   }
-  rename_tensors(graph,
-                 [&](const std::string& name) { return (fed.contains(name) ? "input " : side) + name; });
+  rename_tensors(graph, [&](const std::string& name) { return fed.contains(name) ? name : side + name; });
   return outputs;
 }
 
@@ -45,8 +44,8 @@ void write_twin(const std::filesystem::path& exact, const std::filesystem::path&
   onnx::ModelProto model = read_proto(exact);
   onnx::ModelProto other = read_proto(rounded);
   onnx::GraphProto& graph = *model.mutable_graph();
-  const Outputs ours = set_apart(graph, "exact ");
-  const Outputs theirs = set_apart(*other.mutable_graph(), "rounded ");
+  const Outputs ours = set_apart(graph, "bitgauge exact ");
+  const Outputs theirs = set_apart(*other.mutable_graph(), "bitgauge rounded ");
 
   for (std::int64_t index = 0; index < std::ssize(tensors); ++index) {
     const std::string& tensor = tensors[index];
@@ -57,7 +56,7 @@ void write_twin(const std::filesystem::path& exact, const std::filesystem::path&
     set_attribute(meeting, meeting_attribute, index);
     for (std::string* output : {ours.at(tensor), theirs.at(tensor)}) {
       meeting.add_output(*output);
-      meeting.add_input(output->insert(0, "arriving "));
+      meeting.add_input(output->insert(0, "bitgauge arriving "));
     }
   }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "data/padding.h"
 #include "engine/twin_session.h"
 #include "graph/inspect/twin.h"
 #include "quantize/inspect/layers.h"
@@ -62,12 +63,18 @@ void measure_errors(const Inspection& inspection, report::Findings& findings) {
   while (findings.samples < wanted) {
     const std::optional<data::Batch> batch = stream->next();
     if (!batch) break;
+    const data::Padding padding(session.input_names(), batch->inputs);
     for (std::vector<Energy>* energies : {&so_far, &alone}) {
       session.run(batch->inputs, [&](std::size_t index, const Dims& shape, auto exact, auto rounded) {
         // The last rows of a fixed batch may be repeats.
         const bool by_sample = !shape.empty() && shape[0] == batch->rows;
         const std::size_t count = by_sample ? exact.size() / batch->rows * batch->samples : exact.size();
-        (*energies)[index].add(exact.first(count), rounded.first(count));
+        const std::span<const std::uint8_t> real = padding.real_positions(shape);
+        const std::size_t each = real.empty() ? count : exact.size() / real.size();
+        for (std::size_t first = 0; first < count; first += each) {
+          if (real.empty() || real[first / each] != 0)
+            (*energies)[index].add(exact.subspan(first, each), rounded.subspan(first, each));
+        }
         return energies == &alone;
       });
     }

@@ -67,6 +67,27 @@ def test_the_repeats_that_fill_a_fixed_batch_do_not_count(report):
     assert done.page.rows("layers")["layer0"]["so_far_db"] == pytest.approx(sqnr(exact, rounded), abs=0.01)
 
 
+def test_padded_positions_do_not_count(report):
+    g = Graph()
+    mask = g.Unsqueeze(g.Cast(g.input(("n", 6), "attention_mask", np.int64), to=1), np.int64([2]))
+    model = g.model(g.Mul(g.MatMul(g.input(("n", 6, 32)), g.normal(32, 32), name="layer"), mask))
+    real = np.arange(6) < np.arange(8)[:, None] % 6 + 1
+    data = {"attention_mask": real.astype(np.int64), "x": g.normal(8, 6, 32)}
+    data["x"][~real] *= 100
+    done = report(model, data, "--batch", 8)
+    exact, rounded = (exposed(each, "layer_out", data)[real] for each in (model, done.result.model))
+    assert done.page.rows("layers")["layer"]["so_far_db"] == pytest.approx(sqnr(exact, rounded), abs=0.1)
+
+
+def test_dynamic_layers_have_errors_and_no_ranges(report):
+    g = Graph()
+    model, data = products(g, 2), g.normal(8, 32)
+    done = report(model, data, "--mode", "dynamic", "--batch", 8)
+    exact, rounded = (exposed(each, "layer1_out", data) for each in (model, done.result.model))
+    assert done.page.rows("layers")["layer1"]["so_far_db"] == pytest.approx(sqnr(exact, rounded), abs=0.1)
+    assert done.page.data["tensors"] == []
+
+
 def first_convolution(g):
     return g.model(g.conv(g.input(("n", 1, 32, 32)), 1, 16, name="layer"))
 
