@@ -5,14 +5,16 @@
 
 #include <cstdint>
 
-#ifndef __CUDACC__
-#define __device__
+#ifdef __CUDACC__
+#define DEVICE __device__
+#else
+#define DEVICE
 #endif
 
 namespace {
 
-__device__ float value(float x) { return x < 0 ? 0 : x < 1 ? x * x * x * (1.0F / 3) : x - 2.0F / 3; }
-__device__ float slope(float x) { return x < 0 ? 0 : x < 1 ? x * x : 1; }
+DEVICE float value(float x) { return x < 0 ? 0 : x < 1 ? x * x * x * (1.0F / 3) : x - 2.0F / 3; }
+DEVICE float slope(float x) { return x < 0 ? 0 : x < 1 ? x * x : 1; }
 
 struct alignas(16) Four {
   float at[4];
@@ -20,8 +22,7 @@ struct alignas(16) Four {
 
 /// With a `gradient`, the backward pass.
 template <bool backward>
-__device__ void work(const float* x, const float* gradient, float* result, std::int64_t count,
-                     std::int64_t i) {
+DEVICE void work(const float* x, const float* gradient, float* result, std::int64_t count, std::int64_t i) {
   if (i + 4 > count) {
     for (; i < count; ++i) result[i] = backward ? gradient[i] * slope(x[i]) : value(x[i]);
     return;

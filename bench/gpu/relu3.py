@@ -77,7 +77,7 @@ def with_transfers(mode: str, function: Activation, x: torch.Tensor) -> Call:
 
 def races(rig: Rig, peer: Activation) -> Iterator[tuple[str, Timing, Timing, str]]:
     """For each size and mode: its name, our time, the peer's, and a note with both times with transfers."""
-    sides = {"ours": ours, "peer": peer}
+    sides: dict[str, Activation] = {"ours": ours, "peer": peer}
     for size in rig.pick((65_025, 1_048_576), (25, 64)):
         x = torch.randn(size, device=rig.device)
         leaf = x.detach().requires_grad_()
