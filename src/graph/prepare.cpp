@@ -23,9 +23,21 @@ void unlist_initializers(onnx::GraphProto& graph) {
   erase_where(graph.mutable_input(), [&](const auto& input) { return initialized.contains(input.name()); });
 }
 
+/// ONNX's converter follows a null pointer when an output has no source.
+void check_sources(const onnx::GraphProto& graph) {
+  std::set<std::string_view> known;
+  for (const auto& input : graph.input()) known.insert(input.name());
+  for (const auto& tensor : graph.initializer()) known.insert(tensor.name());
+  for (const auto& node : graph.node()) known.insert(node.output().begin(), node.output().end());
+  for (const auto& output : graph.output()) {
+    if (!known.contains(output.name())) fail("nothing gives its output {}", quote(output.name()));
+  }
+}
+
 void upgrade(onnx::ModelProto& model) {
   const int opset = opset_of(model);
   if (opset >= oldest_opset) return;
+  check_sources(model.graph());
   try {
     model = onnx::version_conversion::ConvertVersion(model, oldest_opset);
   } catch (const std::runtime_error& error) {
@@ -76,6 +88,9 @@ void drop_copies(Editor& editor) {
 void prepare(Model& model) {
   Document& document = model.document();
   onnx::ModelProto& proto = document.proto;
+  const auto refuse = [&](const std::exception& error) {
+    fail("{} cannot be quantized: {}", quote(model.files().front().string()), printable(error.what()));
+  };
   try {
     proto.set_ir_version(std::max<std::int64_t>(proto.ir_version(), oldest_ir_version));
     unlist_initializers(*proto.mutable_graph());
@@ -90,7 +105,9 @@ void prepare(Model& model) {
     }
     onnx::shape_inference::InferShapes(proto);
   } catch (const std::runtime_error& error) {
-    fail("{} cannot be quantized: {}", quote(model.files().front().string()), printable(error.what()));
+    refuse(error);
+  } catch (const std::logic_error& error) {  // As libonnx throws for a name that it cannot find.
+    refuse(error);
   }
 }
 
