@@ -34,3 +34,18 @@ bitgauge_add_fuzz_target(images data)
 bitgauge_add_fuzz_target(labels data)
 bitgauge_add_fuzz_target(observer_state observe)
 bitgauge_add_fuzz_target(elementwise elementwise)
+bitgauge_add_fuzz_target(statistics quantize ZLIB::ZLIB)
+
+if(TARGET bitgauge_graph)
+  set(onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+  bitgauge_add_fuzz_target(model graph ${onnx})
+  add_library(fuzz_model_mutator OBJECT EXCLUDE_FROM_ALL model_mutator.cpp)
+  target_link_libraries(fuzz_model_mutator PRIVATE fuzz_support ${onnx})
+  if(BITGAUGE_FUZZ)
+    # Most of the time that a file of this layer takes under the sanitizers goes into these.
+    target_precompile_headers(bitgauge_graph PRIVATE <onnx/onnx_pb.h> <filesystem> <fmt/format.h>)
+    # What the mutator itself covers is of no interest, and counting it is slow.
+    target_compile_options(fuzz_model_mutator PRIVATE -O0 -fno-sanitize=fuzzer-no-link,undefined)
+    target_link_libraries(fuzz_model PRIVATE fuzz_model_mutator)
+  endif()
+endif()
