@@ -71,8 +71,7 @@ struct Kernel {
 
   void count_real(const float* values, const Dims& shape, const Executor& executor) const {
     const std::span<const std::uint8_t> real = padding.real_positions(shape);
-    if (real.empty() || watch.axis == graph::ChannelAxis::second || element_count(shape) == 0)
-      return count(values, shape, executor);
+    if (real.empty() || !watch.by_token || element_count(shape) == 0) return count(values, shape, executor);
     const std::int64_t each = element_count(shape) / std::ssize(real);
     std::vector<float> kept;
     kept.reserve(element_count(shape));

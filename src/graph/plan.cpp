@@ -47,6 +47,7 @@ class Planner {
     }
     settle_products();
     list_nodes();
+    list_layers();
     return std::move(plan_);
   }
 
@@ -203,6 +204,18 @@ class Planner {
     }
   }
 
+  void list_layers() {
+    std::map<std::string, std::size_t> by_table;
+    for (const Step& step : plan_.steps) {
+      if (step.kind == Kind::combination || step.kind == Kind::movement) continue;
+      std::size_t index = plan_.layers.size();
+      if (!step.table.empty()) index = by_table.try_emplace(step.table, index).first->second;
+      Plan::Layer& layer = index < plan_.layers.size() ? plan_.layers[index] : plan_.layers.emplace_back();
+      layer.nodes.push_back(editor_.node(step.node).name());
+      if (on_cpu() && has_dynamic_form(editor_, step)) layer.product = layer.nodes.back();
+    }
+  }
+
   void list_nodes() {
     std::vector<bool> integer(editor_.node_count());
     for (const Step& step : plan_.steps) {
@@ -210,9 +223,6 @@ class Planner {
       integer[step.node] = !is(editor_.node(step.node), "Relu");
       if (step.bias) integer[step.bias->node] = true;
       if (step.clamp) integer[step.clamp->node] = true;
-      if (is_layer(step) || step.inputs.empty())
-        plan_.layers.push_back(
-            {editor_.node(step.node).name(), step.kind, on_cpu() && has_dynamic_form(editor_, step)});
     }
     for (int index = 0; index < editor_.node_count(); ++index) {
       const onnx::NodeProto& node = editor_.node(index);

@@ -60,11 +60,11 @@ struct QuantizedTensor {
 };
 
 struct Plan {
+  /// Nodes that are in integers together or not at all: one, or all that read a table.
   struct Layer {
-    std::string name;
-    Step::Kind kind;
-    /// Whether it is static, and could be dynamic.
-    bool has_dynamic_form;
+    std::vector<std::string> nodes;
+    /// The one of them that is static and could be dynamic; may be empty.
+    std::string product;
   };
 
   Target target = Target::portable;
@@ -75,7 +75,7 @@ struct Plan {
   /// How many nodes of each operator type the steps hold.
   std::map<std::string, std::int64_t> integer_nodes;
   std::vector<FloatNode> float_nodes;
-  /// The nodes with a weight or table in integers, in order.
+  /// The products, Convs and lookups, in order.
   std::vector<Layer> layers;
 };
 

@@ -78,8 +78,9 @@ class Rescaler {
     return draft_plan(model, options);
   }
 
-  /// Rescaling would give each layer a copy.
+  /// Rescaling would give each layer a copy. For TensorRT, a table that lost its tie would stay float.
   bool shares_weight(const Step& layer) const {
+    if (target_ == Target::tensorrt && !layer.table.empty()) return true;
     const auto is_layer = [&](int reader) { return !is(editor_.node(reader), "Gather"); };
     return std::ranges::count_if(editor_.consumers(editor_.node(layer.node).input(1)), is_layer) > 1;
   }
@@ -232,7 +233,7 @@ class Rescaler {
     // A second pass would count the values below an activation's floor again.
     if (site.readers.empty()) return;
     calibration_.channels[scaled] = std::move(channels);
-    result_.stale.push_back(scaled);
+    result_.stale.push_back({.tensor = scaled, .by_token = site.readers[0]->kind == Step::Kind::product});
   }
 
   Target target_;

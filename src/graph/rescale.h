@@ -1,10 +1,9 @@
 // Evening out the channels of activations, with the weights around them making up for it.
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "graph/plan.h"
+#include "graph/watch.h"
 
 namespace bitgauge::graph {
 
@@ -14,7 +13,7 @@ struct Rescaled {
   /// Tensors that are the output of a layer, which now gives them in other units.
   std::int64_t equalized = 0;
   /// Those whose range now comes from their channels' extremes, and would gain from a second pass.
-  std::vector<std::string> stale;
+  std::vector<Watch> stale;
 };
 
 /// Rewrites a prepared model without changing what it computes, wherever the statistics say that this cuts

@@ -38,16 +38,21 @@ void mark_scores(const Editor& editor, Reasons& reasons) {
       // Their kernels would round what they give. Those of Gemm and MatMul give float.
       if (is_any(node, {"Conv", "AveragePool", "GlobalAveragePool"}))
         reasons[index] = "it gives the input of a Softmax";
-      if (!only_rearranges(node) && !is_any(node, {"Add", "Sub", "Mul", "Div", "Where", "Concat"})) continue;
+      if (is(node, "Gather")) reasons[index] = "it gives the input of a Softmax";
+      if (!only_rearranges(node) &&
+          !is_any(node, {"Add", "Sub", "Mul", "Div", "Where", "Concat", "Max", "Min", "Clip", "Tanh"}))
+        continue;
       if (!only_rearranges(node)) reasons[index] = "it masks or scales the input of a Softmax";
     } else if (!is_softmax(node)) {
       continue;
     }
     for (const std::string& input : node.input()) {
-      // Scores go nowhere else. A residual sum does, and what lies before it is the network's trunk.
+      // Scores go nowhere else, and a mask only to other scores. A residual sum does, and what lies before it
+      // is the network's trunk.
       const int parent = editor.producer(input);
       const auto other_use = [&](int reader) {
-        return reader != index && !is_any(editor.node(reader), {"Shape", "ReduceMax"});
+        return reader != index && !(leads_in[reader] && is(editor.node(reader), "Add")) &&
+               !is_any(editor.node(reader), {"Shape", "ReduceMax"});
       };
       if (parent >= 0 && std::ranges::none_of(editor.consumers(input), other_use)) leads_in[parent] = true;
     }

@@ -1,6 +1,7 @@
 #include "graph/tables.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace bitgauge::graph {
 namespace {
@@ -34,18 +35,27 @@ void settle_tables(const Editor& editor, std::vector<Verdict>& verdicts, Target 
     const Step* step = std::get_if<Step>(&verdict);
     if (step != nullptr && step->kind == Step::Kind::lookup) lookups[step->table].push_back(step->node);
   }
-  // A layer can be tied only to a table of its size, and a model may have thousands of both.
-  std::multimap<std::int64_t, Step*> layers;
+  // A model may have thousands of both, so they are matched by what transposing keeps.
   const auto size_of = [&](const std::string& name) {
     return element_count(editor.constant_shape(name).value_or(Dims{0}));
   };
+  using Key = std::tuple<std::int64_t, float, float>;
+  const auto key_of = [&](const std::string& name) {
+    const std::vector<float> values = editor.constant(name).values;
+    return Key{std::ssize(values), values.front(), values.back()};
+  };
+  std::set<std::int64_t> sizes;
+  for (const auto& [table, nodes] : lookups) sizes.insert(size_of(table));
+  std::multimap<Key, Step*> layers;
   for (Verdict& verdict : verdicts) {
     Step* const step = std::get_if<Step>(&verdict);
-    if (step != nullptr && step->weight_axis) layers.emplace(size_of(editor.node(step->node).input(1)), step);
+    if (step == nullptr || !step->weight_axis) continue;
+    const std::string& weight = editor.node(step->node).input(1);
+    if (sizes.contains(size_of(weight))) layers.emplace(key_of(weight), step);
   }
 
   for (const auto& [table, nodes] : lookups) {
-    const auto [first, last] = layers.equal_range(size_of(table));
+    const auto [first, last] = layers.equal_range(layers.empty() ? Key() : key_of(table));
     const auto tied =
         std::find_if(first, last, [&](const auto& entry) { return is_tied(editor, *entry.second, table); });
     const auto stays_float = [&](int reader) { return !std::holds_alternative<Step>(verdicts[reader]); };

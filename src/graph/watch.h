@@ -17,6 +17,9 @@ struct Watch {
   bool range = true;
   /// Unless `none`, the repairs want statistics for each of its channels.
   ChannelAxis axis = ChannelAxis::none;
+  /// Whether a product reads or gives it. Only then do its first axes count tokens, some of which may be
+  /// padding.
+  bool by_token = false;
 };
 
 /// What any plan for the prepared model can want, with the options of every target and with `also`. So one

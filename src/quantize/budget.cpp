@@ -20,13 +20,15 @@ constexpr double dynamic_share = 0.8;
 
 /// One change to one layer, and how much noise it takes away.
 struct Move {
-  std::string layer;
+  std::vector<std::string> nodes;
   Fallback fallback;
-  double saving;
+  double saving = 0;
 };
 
 PlanOptions with(PlanOptions plan, std::span<const Move> moves) {
-  for (const Move& move : moves) plan.fallbacks[move.layer] = move.fallback;
+  for (const Move& move : moves) {
+    for (const std::string& node : move.nodes) plan.fallbacks[node] = move.fallback;
+  }
   return plan;
 }
 
@@ -34,29 +36,29 @@ PlanOptions with(PlanOptions plan, std::span<const Move> moves) {
 /// kind with the greatest saving first.
 std::vector<Move> rank(Trials& trials, const PlanOptions& plan, std::span<const graph::Plan::Layer> layers,
                        const Progress& progress) {
-  PlanOptions alone = plan;
-  for (const auto& layer : layers) alone.fallbacks[layer.name] = Fallback::floating;
   std::vector<Move> moves;
-  for (const auto& layer : layers) {
-    announce(progress, "ranking layers", std::ssize(moves), std::ssize(layers));
-    alone.fallbacks.erase(layer.name);
-    moves.push_back({layer.name, Fallback::floating, trials.noise(alone)});
-    alone.fallbacks[layer.name] = Fallback::floating;
-  }
+  for (const auto& layer : layers) moves.push_back({layer.nodes, Fallback::floating});
+  const PlanOptions all_float = with(plan, moves);
+  const auto alone = [&](std::size_t index, std::string_view stage) {
+    announce(progress, stage, static_cast<std::int64_t>(index), std::ssize(layers));
+    PlanOptions one = all_float;
+    for (const std::string& node : layers[index].nodes) one.fallbacks.erase(node);
+    return one;
+  };
+  double total = 0;
+  for (std::size_t index = 0; index < layers.size(); ++index)
+    total += moves[index].saving = trials.noise(alone(index, "ranking layers"));
 
-  // Even all together, the layers under a quarter of the mean cause little.
-  double slight = 0;
-  for (const Move& move : moves) slight += move.saving / static_cast<double>(4 * layers.size());
   for (std::size_t index = 0; index < layers.size(); ++index) {
+    // Even all together, the layers under a quarter of the mean cause little.
     const double fixed = moves[index].saving;
-    if (!layers[index].has_dynamic_form || fixed < slight) continue;
-    announce(progress, "trying dynamic ranges", static_cast<std::int64_t>(index), std::ssize(layers));
-    alone.fallbacks[layers[index].name] = Fallback::dynamic;
-    if (const double dynamic = trials.noise(alone); dynamic < dynamic_share * fixed) {
-      moves[index].saving = dynamic;
-      moves.push_back({layers[index].name, Fallback::dynamic, fixed - dynamic});
-    }
-    alone.fallbacks[layers[index].name] = Fallback::floating;
+    if (layers[index].product.empty() || fixed < total / static_cast<double>(4 * layers.size())) continue;
+    Move move{{layers[index].product}, Fallback::dynamic};
+    const double dynamic = trials.noise(with(alone(index, "trying dynamic ranges"), {&move, 1}));
+    if (dynamic >= dynamic_share * fixed) continue;
+    moves[index].saving = dynamic;
+    move.saving = fixed - dynamic;
+    moves.push_back(std::move(move));
   }
   std::ranges::stable_sort(moves, {},
                            [](const Move& move) { return std::pair(move.fallback, -move.saving); });
@@ -68,7 +70,7 @@ bool meets(const BudgetSummary& figures, const Budget& budget) {
          (!budget.max_drop || figures.drop <= budget.max_drop);
 }
 
-[[noreturn]] void give_up(const BudgetSummary& figures, const Budget& budget, const std::string& layer) {
+[[noreturn]] void give_up(const BudgetSummary& figures, const Budget& budget, const std::string& state) {
   std::vector<std::string> misses;
   if (budget.min_sqnr && figures.sqnr < budget.min_sqnr)
     misses.push_back(
@@ -76,8 +78,7 @@ bool meets(const BudgetSummary& figures, const Budget& budget) {
   if (budget.max_drop && figures.drop > budget.max_drop)
     misses.push_back(
         fmt::format("loses {:.3g} for --max-drop {}", figures.drop.value_or(0), *budget.max_drop));
-  fail("the budget cannot be met: even with only its quietest layer, {}, in INT8, the model {}", quote(layer),
-       fmt::join(misses, " and "));
+  fail("the budget cannot be met: even with {} in INT8, the model {}", state, fmt::join(misses, " and "));
 }
 
 class Search {
@@ -87,9 +88,11 @@ class Search {
 
   /// The moves to make; `figures` are then theirs.
   std::vector<Move> run(std::span<const graph::Plan::Layer> layers) {
-    if (suffices({}) || layers.empty()) return {};
+    if (suffices({})) return {};
+    if (layers.empty()) give_up(last_, options_.budget, "no layer");
     std::vector<Move> moves = rank(trials_, plan_, layers, options_.progress);
-    const std::string quietest = moves.back().layer;
+    const std::string quietest =
+        fmt::format("only its quietest layer, {},", quote(moves.back().nodes.back()));
     moves.pop_back();
 
     // Most budgets need few moves, so the count doubles before it is bisected.
@@ -109,7 +112,7 @@ class Search {
   }
 
   BudgetSummary figures() const {
-    BudgetSummary result = last_met_.value_or(last_);
+    BudgetSummary result = last_met_;
     result.trials = trials_.count();
     return result;
   }
@@ -140,7 +143,7 @@ class Search {
   const PlanOptions& plan_;
   Trials trials_;
   BudgetSummary last_;
-  std::optional<BudgetSummary> last_met_;
+  BudgetSummary last_met_;
 };
 
 }  // namespace
@@ -152,8 +155,10 @@ BudgetSummary meet_budget(const BudgetTask& task, PlanOptions& plan) {
   BudgetSummary summary = search.figures();
   plan = with(plan, moves);
   for (const Move& move : moves) {
-    if (plan.fallbacks.at(move.layer) != move.fallback) continue;
-    (move.fallback == Fallback::dynamic ? summary.made_dynamic : summary.made_float).push_back(move.layer);
+    for (const std::string& node : move.nodes) {
+      if (plan.fallbacks.at(node) == move.fallback)
+        (move.fallback == Fallback::dynamic ? summary.made_dynamic : summary.made_float).push_back(node);
+    }
   }
   return summary;
 }

@@ -14,7 +14,7 @@ std::int64_t observe_tensors(const graph::Model& model, std::span<const graph::W
   const std::int64_t samples =
       pass.run("calibrating", progress, [&](const data::Batch& batch) { session.run(batch.inputs); });
   for (std::size_t index = 0; index < watches.size(); ++index) {
-    const auto& [tensor, range, axis] = watches[index];
+    const auto& [tensor, range, axis, by_token] = watches[index];
     if (range) observations.sketches[tensor] = session.observed()[index].sketch;
     if (axis != graph::ChannelAxis::none) observations.channels[tensor] = session.observed()[index].channels;
   }

@@ -131,14 +131,10 @@ class Job {
     announce(options_.progress, "evening out channels");
     const graph::Rescaled rescaled = graph::rescale_channels(model_, plan_options_, calibration);
     summary_.repairs = {.smoothed_tensors = rescaled.smoothed, .equalized_tensors = rescaled.equalized};
-    std::vector<graph::Watch> stale;
-    for (const std::string& tensor : rescaled.stale) {
-      observations.sketches.erase(tensor);
-      stale.push_back({tensor});
-    }
-    if (const std::optional<Pass> pass = stale.empty() ? std::nullopt : same_pass()) {
+    for (const graph::Watch& watch : rescaled.stale) observations.sketches.erase(watch.tensor);
+    if (const std::optional<Pass> pass = rescaled.stale.empty() ? std::nullopt : same_pass()) {
       Observations fresh;
-      observe_tensors(model_, stale, *pass, options_.threads, options_.progress, fresh);
+      observe_tensors(model_, rescaled.stale, *pass, options_.threads, options_.progress, fresh);
       refine_ranges(fresh.sketches, options_, calibration);
       observations.sketches.merge(fresh.sketches);
       summary_.repairs.second_pass = true;

@@ -167,3 +167,24 @@ def test_a_budget_that_cannot_be_kept_is_refused_and_changes_no_file(classifier,
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert words in refusal("quantize", "model.onnx", "--data", "data.npy", *flags)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_readers_of_a_table_fall_back_together(g, quantize):
+    table = g.normal(1100, 64)
+    table[:, 0] = 100
+    table = g.constant(table)
+    words = g.input(["n"], dtype=np.int64)
+    x = g.Add(g.Gather(table, words, name="one"), g.Gather(table, g.Neg(words), name="other"))
+    y = linear(g, g.Mul(x, np.float32(np.arange(64) > 0)), 64, 8)
+    budget = quantize(g.model(y), np.arange(200), "--min-sqnr", 28).summary["budget"]
+    assert budget["made_float"] == ["one", "other"]
+
+
+def test_a_tied_matrix_does_not_pass_for_a_quiet_layer(g, tmp_path):
+    table = g.constant(g.normal(200, 32))
+    y = g.Gemm(g.Tanh(g.Gather(table, g.input(["n"], dtype=np.int64))), table, transB=1)
+    onnx.save(g.model(y), tmp_path / "model.onnx")
+    np.save(tmp_path / "data.npy", np.arange(20))
+    assert "cannot be met" in refusal(
+        "quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy", "--min-sqnr", 100
+    )

@@ -141,3 +141,17 @@ def test_a_float16_model_near_its_limit_gets_finite_scales(quantize, opset):
     assert [each.type for each in result.model.graph.input] == [each.type for each in g.inputs]
     assert all(output.dtype == np.float16 for output in run(result.model, result.data))
     assert min(result.sqnr(0), result.sqnr(1)) > 33
+
+
+@pytest.mark.parametrize("readers", [1, 2])
+def test_a_table_of_masks_stays_float(g, quantize, readers):
+    table = np.where(g.random.random((256, 256)) < 0.5, -10000, g.normal(256, 256)).astype(np.float32)
+    mask = g.Gather(table, g.input(["n"], "rows", np.int64), name="mask")
+    x = g.input(["n", 16])
+    outputs = [
+        g.Softmax(g.Max(g.Add(g.MatMul(x, g.normal(16, 256, scale=0.25)), mask), np.float32(-1e4)))
+        for _ in range(readers)
+    ]
+    result = quantize(g.model(*outputs), {"rows": np.arange(32), "x": g.normal(32, 16)})
+    assert "Softmax" in result.reasons["mask"]
+    assert result.sqnr() > 30

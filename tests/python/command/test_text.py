@@ -92,3 +92,11 @@ def test_what_dynamic_mode_cannot_do_is_refused():
     assert "TensorRT" in refusal("quantize", "model.onnx", "--mode", "dynamic", "--target", "tensorrt")
     assert "--stats" in refusal("quantize", "model.onnx", "--mode", "dynamic", "--stats", "data.npy")
     assert "--mode dynamic" in refusal("quantize", "model.onnx")
+
+
+def test_channels_are_not_taken_for_tokens_where_there_are_as_many(g, quantize):
+    x, mask = g.input(["n", 4, 32]), g.input(["n", 32], "attention_mask", np.int64)
+    weight = g.normal(32, 4, 1) * np.linspace(1, 10, 32, dtype=np.float32)[:, None, None]
+    real = np.tile(np.int64(np.arange(32) < 4), (16, 1))
+    result = quantize(g.model(g.Conv(x, weight), g.Identity(mask)), {x: g.normal(16, 4, 32), mask: real})
+    assert result.sqnr() > 28

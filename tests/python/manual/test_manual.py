@@ -1,0 +1,159 @@
+"""Every command and Python example of the manual runs, in a folder with the files that they name."""
+
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from PIL import Image
+
+from support.graphs import Graph, residual_network
+
+ROOT = Path(__file__).parents[3]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+#: These build or test the project. The tests of packages cover the ones that a test can run.
+BUILDING = ("./dev ", "pip ", "cmake ", "bench/gpu.sh")
+
+#: What a page's Python examples take to be there already.
+GIVEN = {
+    "README.md": """
+        import torch, torch.ao.quantization as tq
+        from torch.ao.quantization.quantize_fx import prepare_qat_fx
+        model = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.ReLU())
+        example = torch.randn(2, 3, 8, 8)
+        batches = [example]
+        prepared_model = prepare_qat_fx(model, tq.get_default_qat_qconfig_mapping("x86"), (example,))
+        prepared_model(example)
+    """,
+    "accuracy.md": """
+        import numpy as np, onnxruntime, bitgauge
+        images = np.concatenate(list(bitgauge.ImageFolder("validation/", size=16)))
+        labels = onnxruntime.InferenceSession("model.onnx").run(None, {"image": images})[0].argmax(1)
+    """,
+    "data.md": """
+        import os, numpy as np
+        from torchvision.transforms import CenterCrop, Compose, Normalize, Resize, ToTensor
+        os.mkdir("batches")
+        pixels = ids = mask = ids_i = mask_i = np.ones((2, 4))
+        i = 0
+    """,
+    "engine.md": "import transformers",
+}
+
+#: The first example on several ranks is a whole script. The others are parts of one that starts so.
+ON_A_RANK = """
+import torch, torch.ao.quantization as tq, torch.distributed as dist, bitgauge.torch
+dist.init_process_group("gloo")
+model = tq.QuantWrapper(torch.nn.Linear(4, 4))
+model.qconfig = tq.get_default_qconfig("x86")
+this_ranks_batches = [torch.randn(2, 4)]
+"""
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = (line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines())
+    plain = (line.removeprefix("./dev run ") for line in lines)
+    return [line for line in plain if line and not line.startswith(BUILDING)]
+
+
+def pages_with(find):
+    return pytest.mark.parametrize("page", [page for page in PAGES if find(page)], ids=lambda page: page.name)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    g = Graph()
+    model = residual_network(g)
+    model.graph.input[0].name = model.graph.node[0].input[0] = "image"
+    for name in ("model", "resnet18", "resnet18.int8", "yolo", "ssd"):
+        onnx.save(model, tmp_path / f"{name}.onnx")
+    (tmp_path / "photos").mkdir()
+    for number in range(16):
+        pixels = g.random.integers(256, size=(20, 24, 3), dtype=np.uint8)
+        Image.fromarray(pixels).save(tmp_path / "photos" / f"{number}.png")
+    shutil.copytree(tmp_path / "photos", tmp_path / "validation")
+    (tmp_path / "labels.csv").write_text("".join(f"{number}.png,{number % 10}\n" for number in range(16)))
+    return tmp_path
+
+
+def run(command, folder):
+    for_mpi = {
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        "OMPI_MCA_pml": "ob1",
+        "OMPI_MCA_btl": "self,sm",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    }
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | for_mpi, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, f"{command}\n{done.stderr}"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def run_script(source, folder, *launcher):
+    (folder / "example.py").write_text(source)
+    run([sys.executable, *launcher, "example.py"], folder)
+
+
+@pages_with(commands)
+def test_commands(page, folder):
+    for command in commands(page):
+        run(["bash", "-c", command], folder)
+
+
+@pages_with(lambda page: blocks(page, "python"))
+def test_python_examples(page, folder):
+    examples = [each for each in blocks(page, "python") if torch.cuda.is_available() or "cuda" not in each]
+    if not examples:
+        pytest.skip("they need a GPU")
+    if page.name == "distributed.md":
+        torchrun = (
+            "-m",
+            "torch.distributed.run",
+            "--nproc-per-node=2",
+            "--master-addr=127.0.0.1",
+            f"--master-port={free_port()}",
+        )
+        run_script(examples[0], folder, *torchrun)
+        run_script("\n".join([ON_A_RANK, *examples[1:], "dist.destroy_process_group()"]), folder, *torchrun)
+    else:
+        run_script("\n".join([textwrap.dedent(GIVEN.get(page.name, "")), *examples]), folder)
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pages_with(bool)
+def test_links(page):
+    for path, anchor in re.findall(r"\]\((?!https:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
