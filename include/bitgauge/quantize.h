@@ -39,7 +39,8 @@ struct QuantizeOptions {
   /// Files from `calibrate`, in any order, to merge in place of a pass over the data.
   std::vector<std::filesystem::path> statistics;
   RangeMethod method = RangeMethod::mse;
-  double percentile = RangeOptions().percentile;
+  /// For `RangeMethod::percentile`: above 50, and at most 100.
+  double percentile = 99.99;
   Target target = Target::portable;
   Mode mode = Mode::calibrated;
   Budget budget;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "bitgauge/range.h"
+#include "core/range.h"
 
 namespace bitgauge::graph {
 

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "bitgauge/range.h"
 #include "bitgauge/summary.h"
 #include "bitgauge/target.h"
+#include "core/range.h"
 #include "graph/model.h"
 #include "graph/parameters.h"
 #include "observe/channels.h"

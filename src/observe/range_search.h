@@ -1,7 +1,7 @@
 // From a sketch to the range to quantize.
 #pragma once
 
-#include "bitgauge/range.h"
+#include "core/range.h"
 #include "observe/sketch.h"
 
 namespace bitgauge::observe {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "bitgauge/summary.h"
+#include "core/range.h"
 
 namespace bitgauge::report {
 
