@@ -53,8 +53,6 @@ class _RangeObserver(_Observer):
 class MinMaxObserver(_RangeObserver):
     """The least and greatest value, for the whole array or for each index along `axis`."""
 
-    averaging_constant: float | None = None
-
     def __init__(
         self,
         *,
@@ -73,7 +71,10 @@ class MinMaxObserver(_RangeObserver):
         values = capsule(array)
         if self.min_val.size == 0:
             self._start((_core.channel_count(values, self.axis),))
-        _core.observe_min_max(values, *self._state(), self.axis, self.averaging_constant)
+        _core.observe_min_max(values, *self._state(), self.axis, self._averaging())
+
+    def _averaging(self) -> float | None:
+        return None
 
     def calculate_qparams(self) -> QParams:
         """The scale and the zero point, in the shape of `min_val`."""
@@ -98,6 +99,9 @@ class MovingAverageMinMaxObserver(MinMaxObserver):
         _core.check_share(averaging_constant, "averaging_constant")
         super().__init__(axis=axis, quant_min=quant_min, quant_max=quant_max, symmetric=symmetric, eps=eps)
         self.averaging_constant = averaging_constant
+
+    def _averaging(self) -> float:
+        return self.averaging_constant
 
 
 class HistogramObserver(_RangeObserver):
