@@ -3,10 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
-#include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "cli/values.h"
 #include "core/fail.h"
 #include "core/names.h"
 #include "engine/session.h"
@@ -34,25 +33,6 @@ template <class T>
 void add_numbers(CLI::App& app, const std::string& flag, std::vector<T>& field, const std::string& shown,
                  const std::string& help) {
   app.add_option(flag, field, help)->delimiter(',')->option_text(shown);
-}
-
-/// Always decimal: schedulers pad numbers with zeros.
-bool parse_integer(std::string_view text, std::int64_t& value) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  return error == std::errc() && end == text.end();
-}
-
-std::vector<std::int64_t> parse_size(const std::vector<std::string>& words) {
-  std::vector<std::int64_t> size;
-  for (const std::string& word : words) {
-    for (const std::string& part : CLI::detail::split(word, 'x')) {
-      if (!parse_integer(part, size.emplace_back())) {
-        throw CLI::ValidationError(
-            fmt::format("--size must be a number or HEIGHTxWIDTH, but is {}", quote(word)));
-      }
-    }
-  }
-  return size;
 }
 
 void add_common(CLI::App& app, DataOptions& data, int& threads, bool& json) {
@@ -147,13 +127,7 @@ CLI::App& add_calibrate(CLI::App& app, CalibrateOptions& options, bool& json) {
       *app.add_subcommand("calibrate", "Save a model's statistics on your data, for `quantize --stats`");
   command.add_option("model", options.model, "The float model")->required()->type_name("MODEL.onnx");
   command.add_option("-o,--output", options.output, "Where to write")->required()->type_name("PART.stats");
-  const auto store_shard = [&options](const std::string& text) {
-    const std::vector<std::string> parts = CLI::detail::split(text, '/');
-    if (parts.size() != 2 || !parse_integer(parts[0], options.shard.index) ||
-        !parse_integer(parts[1], options.shard.count)) {
-      throw CLI::ValidationError(fmt::format("--shard must be I/N, such as 0/4, but is {}", quote(text)));
-    }
-  };
+  const auto store_shard = [&options](const std::string& text) { options.shard = parse_shard(text); };
   command.add_option_function<std::string>("--shard", store_shard, "Take only part I of N; I counts from 0")
       ->type_name("I/N");
   add_common(command, options.data, options.threads, json);
@@ -171,35 +145,13 @@ void add_evaluate(CLI::App& app, EvaluateOptions& options, bool& json) {
   command.footer("Example: bitgauge evaluate resnet18.onnx resnet18.int8.onnx --data val/ --labels val.csv");
 }
 
-/// "NAME=1x3x224x224", or the lengths alone. Commas may part them, and N stands for the batch.
-void add_shape(ProfileOptions& options, const std::string& text) {
-  const std::size_t mark = text.find_last_of("=:");
-  std::string lengths = text.substr(mark + 1);
-  std::ranges::replace(lengths, ',', 'x');
-  std::vector<std::int64_t> shape;
-  for (const std::string& part : CLI::detail::split(lengths, 'x')) {
-    if (shape.empty() && part == "N") {
-      shape.push_back(ProfileOptions::batch_axis);
-    } else if (!parse_integer(part, shape.emplace_back()) || shape.back() < 1) {
-      throw CLI::ValidationError(
-          fmt::format("--shape must be positive lengths, such as input_ids=1x128 or Nx3x224x224, but is {}",
-                      quote(text)));
-    }
-  }
-  options.shapes[mark == std::string::npos ? "" : text.substr(0, mark)] = shape;
-}
-
 CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
   CLI::App& command =
       *app.add_subcommand("profile", "Time a model, or two in turn, and show where the time goes");
   command.add_option("model", options.model, "The model to time")->required()->type_name("MODEL.onnx");
   command.add_option("other", options.other, "A model to compare with it")->type_name("OTHER.onnx");
   const auto store_device = [&options](const std::string& text) {
-    try {
-      options.device = engine::parse_device("--device", text);
-    } catch (const ValueError& error) {
-      throw CLI::ValidationError(error.what());
-    }
+    options.device = engine::parse_device("--device", text);
   };
   command.add_option_function<std::string>("--device", store_device, "Where the models run (default: cpu)")
       ->type_name("cpu|cuda");
@@ -245,6 +197,13 @@ CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
   return command;
 }
 
+Exit refuse(const CLI::App& app, std::string_view message) {
+  const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
+  if (message.starts_with("bitgauge: ")) message.remove_prefix(message.find(' ') + 1);
+  fmt::println(stderr, "bitgauge: {} (see `bitgauge {}--help`)", printable(message), command);
+  return {usage_status};
+}
+
 }  // namespace
 
 Arguments parse_arguments(int argc, char** argv) {
@@ -268,14 +227,10 @@ Arguments parse_arguments(int argc, char** argv) {
   } catch (const CLI::Success& request) {
     return {Exit{app.exit(request)}};
   } catch (const CLI::ParseError& error) {
-    const std::string command =
-        app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
-    std::string_view message = error.what();
-    if (message.starts_with("bitgauge: ")) message.remove_prefix(message.find(' ') + 1);
-    fmt::println(stderr, "bitgauge: {} (see `bitgauge {}--help`)", printable(message), command);
-    return {Exit{usage_status}};
+    return {refuse(app, error.what())};
+  } catch (const ValueError& error) {
+    return {refuse(app, error.what())};
   }
-
   if (app.get_subcommands().empty()) {
     fmt::print(stderr, "{}", app.help());
     return {Exit{usage_status}};

@@ -1,0 +1,68 @@
+#include "cli/values.h"
+
+#include <algorithm>
+#include <charconv>
+#include <string_view>
+
+#include "core/fail.h"
+
+namespace bitgauge::cli {
+namespace {
+
+/// Empty parts are kept, so there is always at least one.
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts(1);
+  for (const char letter : text) {
+    if (letter == separator) {
+      parts.emplace_back();
+    } else {
+      parts.back() += letter;
+    }
+  }
+  return parts;
+}
+
+/// Always decimal: schedulers pad numbers with zeros.
+bool parse_integer(std::string_view text, std::int64_t& value) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end();
+}
+
+}  // namespace
+
+std::vector<std::int64_t> parse_size(const std::vector<std::string>& words) {
+  std::vector<std::int64_t> size;
+  for (const std::string& word : words) {
+    for (const std::string& part : split(word, 'x')) {
+      if (!parse_integer(part, size.emplace_back()))
+        fail<ValueError>("--size must be a number or HEIGHTxWIDTH, but is {}", quote(word));
+    }
+  }
+  return size;
+}
+
+Shard parse_shard(const std::string& text) {
+  const std::vector<std::string> parts = split(text, '/');
+  Shard shard;
+  if (parts.size() != 2 || !parse_integer(parts[0], shard.index) || !parse_integer(parts[1], shard.count))
+    fail<ValueError>("--shard must be I/N, such as 0/4, but is {}", quote(text));
+  return shard;
+}
+
+void add_shape(ProfileOptions& options, const std::string& text) {
+  const std::size_t mark = text.find_last_of("=:");
+  std::string lengths = text.substr(mark + 1);
+  std::ranges::replace(lengths, ',', 'x');
+  std::vector<std::int64_t> shape;
+  for (const std::string& part : split(lengths, 'x')) {
+    if (shape.empty() && part == "N") {
+      shape.push_back(ProfileOptions::batch_axis);
+    } else if (!parse_integer(part, shape.emplace_back()) || shape.back() < 1) {
+      fail<ValueError>("--shape must be positive lengths, such as input_ids=1x128 or Nx3x224x224, but is {}",
+                       quote(text));
+    }
+  }
+  options.shapes[mark == std::string::npos ? "" : text.substr(0, mark)] = shape;
+}
+
+}  // namespace bitgauge::cli
