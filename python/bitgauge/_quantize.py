@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bitgauge._arrays import capsule
-from bitgauge._images import ImageFolder, data_options, keyword_errors, without_flags
+from bitgauge._images import ImageFolder
+from bitgauge._keywords import data_options, keyword_errors, without_flags
 
 
 def input_capsule(name: object, value: Any) -> Any:
