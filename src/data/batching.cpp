@@ -18,6 +18,12 @@ std::string shape_text(const Dims& declared) {
   return text + "]";
 }
 
+bool fits(const Dims& shape, const Dims& declared) {
+  return std::ranges::equal(shape, declared, [](std::int64_t length, std::int64_t wanted) {
+    return wanted == InputSpec::dynamic || length == wanted;
+  });
+}
+
 Dims with_first_axis(std::int64_t length, const Dims& rest) {
   Dims shape{length};
   for (const std::int64_t other : rest) shape.push_back(other);

@@ -14,6 +14,9 @@ namespace bitgauge::data {
 /// "[N, 3, ?, ?]".
 std::string shape_text(const Dims& declared);
 
+/// Whether `shape` has the rank of `declared`, and its length on every axis that is not dynamic.
+bool fits(const Dims& shape, const Dims& declared);
+
 Dims with_first_axis(std::int64_t length, const Dims& rest);
 Dims without_axis(const Dims& shape, int axis);
 

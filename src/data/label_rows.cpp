@@ -19,9 +19,7 @@ using Column = std::optional<std::size_t>;
 Column find_column(const Row& header, std::initializer_list<std::string_view> titles) {
   for (const std::string_view title : titles) {
     for (std::size_t column = 0; column < header.cells.size(); ++column) {
-      std::string cell = lower_case(header.cells[column]);
-      std::erase_if(cell, [](char letter) { return letter < 'a' || letter > 'z'; });
-      if (cell == title) return column;
+      if (letters_of(header.cells[column]) == title) return column;
     }
   }
   return std::nullopt;

@@ -1,17 +1,16 @@
 #include "data/padding.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "core/dispatch.h"
+#include "data/text.h"
 
 namespace bitgauge::data {
 namespace {
 
 /// A `padding_mask` is not one: libraries disagree on whether its ones are the padding.
-bool names_a_mask(std::string name) {
-  std::erase_if(name, [](unsigned char letter) { return std::isalpha(letter) == 0; });
-  std::ranges::transform(name, name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+bool names_a_mask(const std::string& input) {
+  const std::string name = letters_of(input);
   return name == "mask" || name.ends_with("attentionmask") || name.ends_with("attnmask") ||
          name.ends_with("inputmask");
 }

@@ -20,10 +20,7 @@ std::string describe_inputs(std::span<const InputSpec> inputs) {
 }
 
 bool fits(const InputSpec& input, const Dims& shape) {
-  return !input.shape ||
-         std::ranges::equal(*input.shape, shape, [](std::int64_t declared, std::int64_t given) {
-           return declared == InputSpec::dynamic || declared == given;
-         });
+  return !input.shape || data::fits(shape, *input.shape);
 }
 
 void check_on_host(const InputSpec& input, const TensorView& tensor) {

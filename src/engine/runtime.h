@@ -17,9 +17,6 @@ Ort::SessionOptions runtime_options(const SessionOptions& options);
 Ort::Session open_session(const std::filesystem::path& path, const Ort::SessionOptions& options,
                           const std::string& name);
 
-/// Throws TypeError for a type that we do not have.
-DType dtype_of(ONNXTensorElementDataType type);
-
 struct Session::State {
   State(Ort::Session session, std::string name);
 

@@ -27,19 +27,16 @@ Ort::Value borrow(const TensorView& tensor) {
 
 Tensor copy_of(const Ort::Value& value) {
   const auto info = value.GetTensorTypeAndShapeInfo();
-  Tensor tensor(dtype_of(info.GetElementType()), Dims(info.GetShape()));
+  const int type = info.GetElementType();
+  const std::optional<DType> dtype = graph::dtype_of(type);
+  if (!dtype) fail<TypeError>("tensors of ONNX element type {} are not supported", type);
+  Tensor tensor(*dtype, Dims(info.GetShape()));
   std::copy_n(static_cast<const std::byte*>(value.GetTensorRawData()), tensor.bytes().size(),
               tensor.bytes().data());
   return tensor;
 }
 
 }  // namespace
-
-DType dtype_of(ONNXTensorElementDataType type) {
-  const std::optional<DType> dtype = graph::dtype_of(type);
-  if (!dtype) fail<TypeError>("tensors of ONNX element type {} are not supported", static_cast<int>(type));
-  return *dtype;
-}
 
 Session::State::State(Ort::Session opened, std::string name)
     : session(std::move(opened)), name(std::move(name)), inputs(session.GetInputNames()) {

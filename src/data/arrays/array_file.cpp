@@ -46,12 +46,6 @@ std::vector<ArrayReader> open_readers(const std::filesystem::path& path, std::sp
   return readers;
 }
 
-bool fits(const Dims& shape, const Dims& declared) {
-  return std::ranges::equal(shape, declared, [](std::int64_t length, std::int64_t wanted) {
-    return wanted == InputSpec::dynamic || length == wanted;
-  });
-}
-
 /// What to do about images whose channels are at the wrong end, if that is the trouble.
 std::string_view layout_hint(const Dims& shape, const Dims& declared) {
   if (declared.size() != 4 || shape.size() < 3) return "";
