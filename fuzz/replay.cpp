@@ -1,5 +1,4 @@
-// Runs a target on the files in FOLDER/accepted and FOLDER/refused, and checks that each is what it is filed
-// as.
+// Runs a target on the files in FOLDER/accepted and FOLDER/refused, and checks each verdict.
 #include <cstdio>
 #include <fstream>
 #include <sstream>

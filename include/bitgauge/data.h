@@ -40,8 +40,7 @@ struct DataOptions {
   ImageOptions image;
 };
 
-/// One part of a pass over the samples: of the batches that the whole pass would make, every `count`-th from
-/// `index`.
+/// Of the batches that a whole pass over the samples would make, every `count`-th from `index`.
 struct Shard {
   std::int64_t index = 0;
   std::int64_t count = 1;

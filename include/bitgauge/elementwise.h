@@ -110,11 +110,11 @@ class Function {
   /// Checks `arguments`. As in PyTorch, a tensor without axes sets the type only if no tensor has any.
   ResultType result_type(const std::vector<Argument>& arguments) const;
 
-  /// Computes the results where the tensors are, compiling a kernel if these types and layouts are new. On a
-  /// GPU that needs a CudaExecutor, and an argument without axes may stay on the CPU. The arithmetic
-  /// is float64 if `result_type` is, else float32. A result with a smaller shape than `result_type` receives
-  /// the sum over the axes along which it would be broadcast. A result of the full shape may be the very
-  /// memory of an argument with the same type and strides; no other overlap is allowed.
+  /// Computes the results where the tensors are, compiling a kernel if these types and layouts are new.
+  /// On a GPU that needs a CudaExecutor, and an argument without axes may stay on the CPU. The arithmetic is
+  /// float64 if `result_type` is, else float32. A result with a smaller shape than `result_type` receives the
+  /// sum over the axes along which it would be broadcast. A result of the full shape may be the very memory
+  /// of an argument with the same type and strides; no other overlap is allowed.
   void run(const std::vector<Argument>& arguments, const std::vector<MutableTensorView>& results,
            const Executor& executor = serial_executor()) const;
 

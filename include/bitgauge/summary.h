@@ -33,8 +33,7 @@ struct DataSummary {
   std::string preprocessing;
 };
 
-/// The noise in one output. Signal-to-noise ratios are in decibels, and stop at ±300: 300 means no
-/// difference.
+/// The noise in one output. Its ratios are in decibels and stop at ±300, where 300 means no difference.
 struct OutputNoise {
   struct Channel {
     int axis = 0;

@@ -8,8 +8,7 @@
 
 namespace bitgauge::cli {
 
-/// Thrown from a progress report once SIGINT, SIGTERM or SIGHUP has arrived, so that scratch files are
-/// removed.
+/// Thrown from a progress report after SIGINT, SIGTERM or SIGHUP, so that scratch files are removed.
 struct Interrupted : std::exception {
   explicit Interrupted(int signal) : signal(signal) {}
   int signal;

@@ -14,8 +14,7 @@ class Padding {
  public:
   /// No position is padding.
   Padding() = default;
-  /// From a batch's attention mask: the one input of zeros and ones, [batch, tokens], with a name that says
-  /// so.
+  /// From a batch's attention mask: the one input of zeros and ones, [batch, tokens], that is named as such.
   Padding(std::span<const std::string> names, std::span<const Tensor> inputs);
 
   /// For a tensor of shape [batch, tokens, ...] or [batch * tokens, features], whether each position is real.

@@ -11,8 +11,7 @@ constexpr std::int64_t gibibyte = std::int64_t{1} << 30;
 constexpr std::int64_t image_pixels = 250'000'000;
 constexpr std::int64_t image_file_side = 100'000;
 constexpr std::int64_t image_file_bytes = gibibyte;
-/// Each scan of a progressive JPEG costs a pass over the image, however short it is. Encoders write about
-/// ten.
+/// Each scan of a progressive JPEG, however short, costs a pass over the image. Encoders write about ten.
 constexpr int jpeg_scans = 500;
 /// Height and width after preprocessing.
 constexpr std::int64_t image_side = 16'384;

@@ -142,8 +142,7 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
     graph::add_marks(model, watches);
     model.save(marked, true);
 
-    // This session is made only for the graph that it saves. Weights go to a file apart, which we need not
-    // read.
+    // This session only saves its graph. Weights go to a file apart, which we need not read.
     Ort::SessionOptions optimising = with_observers();
     optimising.SetOptimizedModelFilePath(optimised.c_str());
     optimising.AddConfigEntry("session.optimized_model_external_initializers_file_name", "optimised.data");

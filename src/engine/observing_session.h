@@ -18,8 +18,7 @@ struct Observed {
   observe::ChannelTotals channels;
 };
 
-/// A model with an observer inside the graph for each of some tensors, so that no activation outlives its
-/// use.
+/// A model with observers inside its graph, so that no activation outlives its use.
 class ObservingSession {
  public:
   ObservingSession(const graph::Model& model, std::span<const graph::Watch> watches,

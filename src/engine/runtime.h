@@ -7,8 +7,7 @@
 
 namespace bitgauge::engine {
 
-/// Loads the library on first use: the one that BITGAUGE_ONNXRUNTIME names, or else the one we were built
-/// with, or else the system's. Nothing in `Ort::` works before this has been called.
+/// Calls `load_runtime_library` on first use. Nothing in `Ort::` works before that.
 Ort::Env& runtime();
 
 Ort::SessionOptions runtime_options(const SessionOptions& options);

@@ -21,8 +21,7 @@ namespace bitgauge::graph {
 
 struct Document {
   onnx::ModelProto proto;
-  /// The bytes of the large tensors. In `proto` each looks like external data whose location is an index
-  /// here.
+  /// The bytes of the large tensors. In `proto` each looks like external data, located by its index here.
   std::vector<std::shared_ptr<const Blob>> blobs;
   std::vector<std::filesystem::path> files;
   /// The parameters of the Q/DQ nodes that the model came with, by the tensor they apply to.
@@ -56,8 +55,7 @@ void set_attribute(onnx::NodeProto& node, const std::string& name, const std::st
 
 /// Visits `graph`, then every graph nested in it.
 void for_each_graph(onnx::GraphProto& graph, const std::function<void(onnx::GraphProto&)>& visit);
-/// Visits every initializer and tensor attribute, at any depth. The parts of sparse ones go to
-/// `visit_sparse`.
+/// Visits every initializer and tensor attribute, at any depth. Parts of sparse ones go to `visit_sparse`.
 void for_each_tensor(onnx::ModelProto& model, const std::function<void(onnx::TensorProto&)>& visit,
                      const std::function<void(onnx::TensorProto&)>& visit_sparse = {});
 /// Every name that the graphs nested in `node` read.

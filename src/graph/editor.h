@@ -12,7 +12,7 @@
 namespace bitgauge::graph {
 
 /// Look-ups and edits on a model's main graph. What is known of producers and consumers is as of
-/// construction, but for the edits made through `absorb`.
+/// construction, but for the edits made through `absorb` and `replace_with_constant`.
 class Editor {
  public:
   explicit Editor(Document& document);

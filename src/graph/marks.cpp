@@ -47,8 +47,7 @@ void thread_marks(const std::filesystem::path& optimised, std::span<const Watch>
     onnx::NodeProto& mark = editor.node(index);
     if (mark.domain() != observer_domain) continue;
 
-    // Climb past the changes of layout that serve only this observer, and drop those that counting does not
-    // need.
+    // Climb past the changes of layout that serve only this observer, and drop those that it can do without.
     const Watch& watch = watches[int_attribute(mark, observer_attribute, 0)];
     std::string through = mark.input(0);
     std::string seen = through;

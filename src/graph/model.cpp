@@ -27,8 +27,7 @@ void check_tensor(const Document& document, const onnx::TensorProto& tensor) {
 }
 
 // Less strict than ONNX's checker, which refuses models that runtimes accept. It checks what the rewrites
-// rely on: that tensors are as large as they say, and that standard nodes have the inputs and attributes they
-// should.
+// rely on: that tensors are as large as they say, and standard nodes have the right inputs and attributes.
 void check(Document& document) {
   for_each_tensor(document.proto, [&](const onnx::TensorProto& tensor) { check_tensor(document, tensor); });
   const int opset = opset_of(document.proto);

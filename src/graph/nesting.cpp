@@ -18,8 +18,7 @@ namespace {
 
 namespace io = google::protobuf::io;
 
-/// The time that ONNX Runtime takes to load a model nearly doubles with each level, and is seconds at this
-/// one.
+/// ONNX Runtime's time to load a model nearly doubles with each level, and is seconds at this one.
 constexpr int most_nested_graphs = 16;
 constexpr int most_nested_calls = 100;
 constexpr std::int64_t most_inlined_nodes = 1'000'000;

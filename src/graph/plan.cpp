@@ -67,8 +67,7 @@ class Planner {
     return names;
   }
 
-  /// A tensor that was not observed borrows from the one before it, through operators that cannot widen a
-  /// range.
+  /// An unobserved tensor borrows from the one before it, through operators that cannot widen a range.
   std::optional<ActivationParameters> parameters_for(std::string tensor) const {
     if (calibration_ == nullptr) return ActivationParameters{};
     while (!calibration_->unusable.contains(tensor)) {

@@ -12,8 +12,7 @@ void fold_constants(Editor& editor);
 void widen_half(Editor& editor);
 /// Q/DQ nodes give way to the `learned_` tables of the Document.
 void lift_qdq(Editor& editor);
-/// Gemm loses `alpha` and `beta`, and Conv and Gemm take in the per-channel scales and shifts that follow
-/// them.
+/// Gemm loses `alpha` and `beta`. Conv and Gemm take in the per-channel scales and shifts after them.
 void fold_affine(Editor& editor);
 
 }  // namespace bitgauge::graph

@@ -54,8 +54,7 @@ class FilterRounder {
         std::min(std::ssize(candidates_), static_cast<std::ptrdiff_t>(round_small(std::abs(sum))));
     std::ranges::partial_sort(candidates_, candidates_.begin() + flips);
 
-    // The weights nearest to a half step go first, while the square of the sum falls by more than their own
-    // rises.
+    // Those nearest to a half step go first, while the square of the sum falls by more than their own rises.
     for (std::ptrdiff_t flip = 0; flip < flips; ++flip) {
       const std::int64_t i = candidates_[flip].second;
       if (std::abs(sum) - flip + std::abs(errors_[i]) <= 1) break;

@@ -87,8 +87,7 @@ class Writer {
     }
   }
 
-  /// Whether a DQ node gives `tensor`, or could once ONNX Runtime has moved it past the nodes that keep
-  /// values.
+  /// Whether a DQ node gives `tensor`, or could once ONNX Runtime has moved it past nodes that keep values.
   bool is_dequantized(std::string tensor) const {
     while (!plan_.tensors.contains(tensor) || !plan_.tensors.at(tensor).replaces_float) {
       const int parent = editor_.producer(tensor);
@@ -117,8 +116,7 @@ class Writer {
     }
   }
 
-  // Likewise it merges two Q/DQ pairs in a row into one with a scale of its own, unless something stands
-  // between.
+  // Likewise it merges two Q/DQ pairs in a row into one with a new scale, unless something stands between.
   void keep_double_roundings() {
     for (const Step& step : plan_.steps) {
       onnx::NodeProto& node = editor_.node(step.node);

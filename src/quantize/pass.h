@@ -31,8 +31,8 @@ struct Pass {
   /// Whether to pass over the batches that are `held_out`.
   bool hold_out = false;
 
-  /// Gives `body` each batch, and returns how many samples they held. An Error from `body` gains the batch's
-  /// file.
+  /// Gives `body` each batch, and returns how many samples they held.
+  /// An Error from `body` gains the name of the batch's file.
   std::int64_t run(std::string_view stage, const Progress& progress,
                    const std::function<void(data::Batch&)>& body) const;
 };

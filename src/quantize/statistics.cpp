@@ -19,8 +19,8 @@ void absorb(Fingerprint& print, std::string_view bytes) {
   print.crc = crc32_z(print.crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
-/// A tensor that only some parts observed, as when releases differ, would get a range from a part of the
-/// data.
+/// A tensor that only some parts observed, as when releases differ, is dropped: its range would come from
+/// a part of the data.
 void merge(auto& ours, const auto& theirs) {
   std::erase_if(ours, [&](const auto& entry) { return !theirs.contains(entry.first); });
   for (auto& [tensor, statistics] : ours) statistics.merge(theirs.at(tensor));

@@ -112,8 +112,8 @@ Json describe(const BatchProfile& batch) {
           {"speedup", describe(batch.speedup)}};
 }
 
-/// Only ASCII comes out, so no name can carry a control character to a terminal. Invalid UTF-8 becomes
-/// U+FFFD.
+/// Only ASCII comes out, so no name can carry a control character to a terminal.
+/// Invalid UTF-8 becomes U+FFFD.
 std::string dump(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'; }
 
 }  // namespace

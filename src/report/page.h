@@ -11,8 +11,7 @@
 
 namespace bitgauge::report {
 
-/// Lines with a label in the margin. Everything passes through `printable`, since names come from users'
-/// files.
+/// Lines with a label in the margin. All pass through `printable`, since names come from users' files.
 class Page {
  public:
   template <class... Arguments>

@@ -83,7 +83,7 @@ def _frozen_copy(model: torch.nn.Module) -> torch.nn.Module:
 def export(
     model: torch.nn.Module, example: Example, path: str | os.PathLike[str], target: str = "portable"
 ) -> None:
-    """Writes a trained, fake-quantized model as a QDQ model  with the scales it learned.
+    """Writes a trained, fake-quantized model as a QDQ model with the scales it learned.
 
     `example` is one input: a tensor, a tuple of them, or a dict by argument name. `target` is "portable",
     "vnni" or "tensorrt". Weights that can saturate there, and layers that stay float, get a warning. `model`

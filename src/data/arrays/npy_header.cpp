@@ -85,8 +85,7 @@ class DictionaryParser {
     if (code.starts_with('O')) {
       fail(
           "{} holds pickled Python objects, which are never loaded; save an array of numbers, or for samples "
-          "of "
-          "different shapes a folder with a file for each",
+          "of different shapes a folder with a file for each",
           name_);
     }
     header_.swapped = description.starts_with(std::endian::native == std::endian::little ? '>' : '<');
