@@ -93,8 +93,8 @@ def quantize(
     read once. A batch is an array, a tuple of them in the model's order, or a dict by input name.
     With `mode="dynamic"` it may be None.
 
-    `min_sqnr` and `max_drop` are a budget. The drop is in points of top-1 accuracy by the file `labels`, or in
-    units of `metric`, which is given the path of a model and returns its score, higher being better.
+    `min_sqnr` and `max_drop` are a budget. The drop is in points of top-1 accuracy by the file `labels`, or
+    in units of `metric`, which is given the path of a model and returns its score, higher being better.
     `report` names an HTML page to write, with each layer's error, range and time.
     """
     from bitgauge import _onnx

@@ -231,6 +231,7 @@ Arguments parse_arguments(int argc, char** argv) {
   } catch (const ValueError& error) {
     return {refuse(app, error.what())};
   }
+
   if (app.get_subcommands().empty()) {
     fmt::print(stderr, "{}", app.help());
     return {Exit{usage_status}};
