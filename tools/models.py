@@ -35,7 +35,7 @@ def _export(
             partial,
             input_names=list(inputs),
             output_names=list(outputs),
-            dynamic_axes=dict.fromkeys(inputs, dict(axes)) | {name: {0: "batch"} for name in outputs},
+            dynamic_axes={name: dict(axes) for name in inputs} | {name: {0: "batch"} for name in outputs},
             opset_version=17,
             dynamo=False,
         )
