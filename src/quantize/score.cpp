@@ -16,7 +16,7 @@ void Top1::add(const Values& reference, const Values& quantized, const data::Bat
   const std::int64_t classes = std::ssize(reference.values) / batch.samples;
   const bool scores = !shape.empty() && shape == quantized.shape && classes > 1 &&
                       std::ranges::count(shape, classes) > 0 &&
-                      (shape[0] == batch.samples || shape.size() == batch.samples);
+                      (shape[0] == batch.samples || (shape.size() == 1 && batch.samples == 1));
   if (!scores) {
     if (!labels.empty())
       fail("--labels needs a first output with one row of class scores for each sample, but its shape is {}",

@@ -1,4 +1,4 @@
-"""--min-sqnr and --max-drop return the fewest layers to float, judging on samples that calibration skipped."""
+"""A budget returns the fewest layers to float, judging on samples that calibration skipped."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Smoothing, equalisation, bias correction and narrower weight ranges, each where it helps and nowhere else."""
+"""Smoothing, equalisation, bias correction and narrower weight ranges, each only where it helps."""
 
 import shutil
 from pathlib import Path
