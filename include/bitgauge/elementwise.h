@@ -122,11 +122,10 @@ class Function {
   std::string source(Device::Kind device, const Signature& signature) const;
   /// The CUDA kernels, compiled by NVRTC for an architecture such as "sm_90". This needs no GPU.
   std::string cubin(const Signature& signature, std::string_view architecture) const;
-  /// How many kernels have been compiled for this function so far.
-  int kernel_count() const;
 
  private:
   friend class Builder;
+  friend struct Internals;
   struct State;
   explicit Function(Program program);
 

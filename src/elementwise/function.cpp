@@ -169,6 +169,8 @@ std::string Function::cubin(const Signature& signature, std::string_view archite
   return state_->cuda_kernels.cubin(signature, architecture);
 }
 
-int Function::kernel_count() const { return state_->kernels.size() + state_->cuda_kernels.size(); }
+int Internals::kernel_count(const Function& function) {
+  return function.state_->kernels.size() + function.state_->cuda_kernels.size();
+}
 
 }  // namespace bitgauge::elementwise

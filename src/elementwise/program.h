@@ -53,6 +53,12 @@ struct Program {
   int result_count() const { return static_cast<int>(results.size()); }
 };
 
+/// What tests ask of a Function, and users need not.
+struct Internals {
+  /// How many kernels have been compiled for it so far.
+  static int kernel_count(const Function& function);
+};
+
 std::string to_text(const Program& program);
 Program from_text(std::string_view text);
 

@@ -73,7 +73,7 @@ void bind_function(nb::module_& module) {
       .def_static("parse", &Function::parse, "ir"_a)
       .def_prop_ro("argument_count", &Function::argument_count)
       .def_prop_ro("result_count", &Function::result_count)
-      .def_prop_ro("kernel_count", &Function::kernel_count)
+      .def_prop_ro("kernel_count", &Internals::kernel_count)
       .def("ir", &Function::ir)
       .def("gradient", &Function::gradient, "arguments"_a, "results"_a)
       .def(

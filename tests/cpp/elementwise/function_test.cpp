@@ -116,7 +116,7 @@ TEST_F(Running, WorksInPlaceAtEveryLength) {
     function.run({view, 2.0}, {view});
     EXPECT_THAT(values, testing::Each(7));
   }
-  EXPECT_LE(function.kernel_count(), 2);
+  EXPECT_LE(Internals::kernel_count(function), 2);
 }
 
 TEST_F(Running, ConvertsFloat16WithoutTheInstruction) {
@@ -141,7 +141,7 @@ TEST_F(Running, ThreadsShareOneKernel) {
       });
     }
   }
-  EXPECT_EQ(function.kernel_count(), 1);
+  EXPECT_EQ(Internals::kernel_count(function), 1);
 }
 
 /// Small whole numbers, with axes dropped from `full`, permuted, spread out and reversed at random.
