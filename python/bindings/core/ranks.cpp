@@ -10,9 +10,9 @@
 
 #include "common/host.h"
 #include "common/stream.h"
+#include "core/stored_sketch.h"
 #include "observe/exchange.h"
 #include "observe/oneflow.h"
-#include "observe/sketch_state.h"
 #include "observe/synchronize.h"
 
 namespace bitgauge::python {
@@ -24,9 +24,6 @@ using observe::Seen;
 using observe::Tally;
 /// Capsules of `min_val`, `max_val` and `non_finite`.
 using Range = std::array<nb::object, 3>;
-/// What `Sketch.state` returns.
-using StoredSketch = std::tuple<std::vector<std::int32_t>, std::vector<std::int64_t>, std::int64_t,
-                                std::int64_t, float, float>;
 
 /// `host(buffer, is_sum)` reduces a bytearray of float64 in place.
 using Host = nb::typed<nb::callable, void(nb::bytearray, bool)>;
@@ -42,16 +39,6 @@ observe::AllReduce all_reduce_of(const Host& host) {
 
 observe::RunningRange running(const Range& range) {
   return {view_of(range[0]), view_of(range[1]), view_of(range[2])};
-}
-
-kernels::SketchCounts counts_of(const StoredSketch& stored) {
-  const auto state = std::apply([](const auto&... fields) { return SketchState{fields...}; }, stored);
-  return observe::sketch_from(state).counts();
-}
-
-StoredSketch store(const kernels::SketchCounts& sketch) {
-  const auto [keys, counts, zeros, non_finite, min, max] = observe::state_of(observe::Sketch(sketch));
-  return {keys, counts, zeros, non_finite, min, max};
 }
 
 void add_shard(Measurement& measurement, nb::handle shard, std::optional<std::int64_t> axis,
@@ -131,9 +118,9 @@ void bind_exchange(nb::module_& module) {
   module.def(
       "merge_sketch",
       [](const StoredSketch& stored, bool refused, const Host& host) {
-        kernels::SketchCounts sketch = counts_of(stored);
+        kernels::SketchCounts sketch = restore(stored).counts();
         observe::merge_across(std::array{&sketch}, refused, all_reduce_of(host));
-        return store(sketch);
+        return store(observe::Sketch(sketch));
       },
       "state"_a, "refused"_a, "all_reduce"_a);
 }
@@ -146,8 +133,8 @@ void bind_synchronize(nb::module_& module) {
       .def_rw("non_finite", &Seen::non_finite)
       .def_rw("bins", &Seen::bins)
       .def_prop_rw(
-          "sketch", [](const Seen& self) { return store(self.sketch); },
-          [](Seen& self, const StoredSketch& stored) { self.sketch = counts_of(stored); });
+          "sketch", [](const Seen& self) { return store(observe::Sketch(self.sketch)); },
+          [](Seen& self, const StoredSketch& stored) { self.sketch = restore(stored).counts(); });
   nb::enum_<Tally::Kind>(module, "TallyKind")
       .value("min_max", Tally::Kind::min_max)
       .value("moving_average", Tally::Kind::moving_average)

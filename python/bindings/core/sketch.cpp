@@ -10,7 +10,9 @@
 #include "common/host.h"
 #include "common/stream.h"
 #include "core/fail.h"
+#include "core/names.h"
 #include "core/observers.h"
+#include "core/stored_sketch.h"
 #include "kernels/cuda/sketch.h"
 #include "kernels/queue_for_floats.h"
 #include "observe/checks.h"
@@ -20,15 +22,9 @@ namespace bitgauge::python {
 namespace {
 
 using namespace nb::literals;
-/// The fields of SketchState, in order. Pickles hold it, so it is a stored format.
-using State = std::tuple<std::vector<std::int32_t>, std::vector<std::int64_t>, std::int64_t, std::int64_t,
-                         float, float>;
 
 RangeMethod method_named(std::string_view name) {
-  if (name == "mse") return RangeMethod::mse;
-  if (name == "percentile") return RangeMethod::percentile;
-  if (name == "entropy") return RangeMethod::entropy;
-  if (name == "minmax") return RangeMethod::minmax;
+  if (const auto method = from_word<RangeMethod>(name)) return *method;
   fail<ValueError>(R"(method must be "mse", "percentile", "entropy" or "minmax", but is {})", quote(name));
 }
 
@@ -51,9 +47,7 @@ void count_into_sketch(nb::handle batch, nb::handle counters, nb::handle stream)
 class SharedSketch {
  public:
   SharedSketch() = default;
-  explicit SharedSketch(const State& state)
-      : sketch_(observe::sketch_from(
-            std::apply([](const auto&... fields) { return SketchState{fields...}; }, state))) {}
+  explicit SharedSketch(const StoredSketch& state) : sketch_(restore(state)) {}
 
   void observe(nb::handle batch, nb::handle stream) {
     const TensorView values = view_of(batch);
@@ -76,10 +70,7 @@ class SharedSketch {
     sketch_ = sketch_.with_counters(counted);
   }
 
-  State state() const {
-    const auto [keys, counts, zeros, non_finite, min, max] = observe::state_of(copy());
-    return {keys, counts, zeros, non_finite, min, max};
-  }
+  StoredSketch state() const { return store(copy()); }
 
   std::tuple<float, float, std::int64_t> extremes() const {
     const std::scoped_lock lock(mutex_);
@@ -110,7 +101,7 @@ void bind_sketch(nb::module_& module) {
   module.def("count_into_sketch", &count_into_sketch, "batch"_a, "counters"_a, "stream"_a);
   nb::class_<SharedSketch>(module, "Sketch")
       .def(nb::init<>())
-      .def(nb::init<const State&>(), "state"_a)
+      .def(nb::init<const StoredSketch&>(), "state"_a)
       .def("observe", &SharedSketch::observe, "batch"_a, "stream"_a = nb::none())
       .def("add_counters", &SharedSketch::add_counters, "counters"_a)
       .def("merge", &SharedSketch::merge, "other"_a)
@@ -120,7 +111,7 @@ void bind_sketch(nb::module_& module) {
            "symmetric"_a, "eps"_a)
       .def("__getstate__", &SharedSketch::state)
       .def("__setstate__",
-           [](SharedSketch& sketch, const State& state) { new (&sketch) SharedSketch(state); });
+           [](SharedSketch& sketch, const StoredSketch& state) { new (&sketch) SharedSketch(state); });
 }
 
 }  // namespace bitgauge::python
