@@ -1,5 +1,6 @@
 """Observers keep to the caller's stream and device, wait for nothing, and can be captured in a graph."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -87,6 +88,7 @@ def test_a_first_batch_that_sets_up_state_cannot_be_captured(gpu, name):
 
 def test_scratch_comes_from_pytorch_and_goes_back(gpu):
     observer, x = ours.HistogramObserver().to(gpu), torch.randn(SHAPE, device=gpu)
+    gc.collect()  # Earlier tests leave tensors in cycles, which must not be freed during the count.
     torch.cuda.reset_peak_memory_stats(gpu)
     before = torch.cuda.memory_allocated(gpu)
     observer(x)
