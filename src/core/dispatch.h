@@ -57,12 +57,4 @@ decltype(auto) dispatch_any(DType dtype, const Body& body) {
   }
 }
 
-/// A tensor on another device is refused, never copied.
-inline void require_cpu(const TensorView& tensor, std::string_view operation) {
-  if (tensor.device.kind != Device::Kind::cpu) {
-    fail<TypeError>("{}: the tensor is on cuda:{}, but this call runs on the CPU only", operation,
-                    tensor.device.index);
-  }
-}
-
 }  // namespace bitgauge

@@ -1,13 +1,10 @@
 // All that bitgauge asks of CUDA. No other layer includes a CUDA header.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <memory>
 
 namespace bitgauge::device {
-
-using Milliseconds = std::chrono::duration<double, std::milli>;
 
 struct Grid {
   int blocks = 0;
@@ -44,11 +41,6 @@ class Runtime {
   /// The kernel called `name` in a cubin or in PTX, for `launch_loaded` on the same device.
   virtual std::shared_ptr<void> load(int device, const void* image, const char* name) const = 0;
   virtual void launch_loaded(Stream stream, void* kernel, Grid grid, void** arguments) const = 0;
-
-  /// An event that happens when the stream has done all that is queued now.
-  virtual std::shared_ptr<void> record(Stream stream) const = 0;
-  /// Waits for `last`.
-  virtual Milliseconds between(int device, void* first, void* last) const = 0;
 };
 
 /// Null in a build without CUDA. Asking for it loads nothing.

@@ -92,26 +92,6 @@ class CudaRuntime final : public Runtime {
                                    handle_of(stream), arguments, nullptr),
                    "launching a kernel");
   }
-
-  std::shared_ptr<void> record(Stream stream) const override {
-    const DeviceScope scope(stream.device);
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreate(&event), "creating an event");
-    auto owned = owner(event, stream.device, [](void* made) {
-      check(cudaEventDestroy(static_cast<cudaEvent_t>(made)), "destroying an event");
-    });
-    check(cudaEventRecord(event, handle_of(stream)), "recording an event");
-    return owned;
-  }
-
-  Milliseconds between(int device, void* first, void* last) const override {
-    const DeviceScope scope(device);
-    check(cudaEventSynchronize(static_cast<cudaEvent_t>(last)), "waiting for an event");
-    float elapsed = 0;
-    check(cudaEventElapsedTime(&elapsed, static_cast<cudaEvent_t>(first), static_cast<cudaEvent_t>(last)),
-          "timing two events");
-    return Milliseconds(elapsed);
-  }
 };
 
 }  // namespace

@@ -2,9 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <thread>
-
-#include "device/event.h"
 #include "device/walk.h"
 #include "support/each_twin.h"
 #include "support/errors.h"
@@ -64,16 +61,6 @@ TEST(Queue, RefusesMissingOrMisalignedScratch) {
   };
   EXPECT_THAT([&] { allocate_at(nullptr); }, throws("8 bytes"));
   EXPECT_THAT([&] { allocate_at(&memory[4]); }, throws("aligned"));
-}
-
-TEST(Event, MeasuresMilliseconds) {
-  const Queue queue = test::queue_of(TwinExecutor());
-  const auto before = std::chrono::steady_clock::now();
-  const Event start(queue);
-  std::this_thread::sleep_for(std::chrono::milliseconds(3));
-  const Milliseconds measured = Event(queue).since(start);
-  EXPECT_GE(measured.count(), 3);
-  EXPECT_LE(measured, std::chrono::steady_clock::now() - before);
 }
 
 TEST(Walk, ReachesBeyond32Bits) {

@@ -51,8 +51,6 @@ class NoteTaker final : public device::Runtime {
   }
   std::shared_ptr<void> load(int, const void*, const char*) const override { throw Error("unexpected"); }
   void launch_loaded(Stream, void*, Grid, void**) const override { throw Error("unexpected"); }
-  std::shared_ptr<void> record(Stream) const override { throw Error("unexpected"); }
-  device::Milliseconds between(int, void*, void*) const override { throw Error("unexpected"); }
 
  private:
   static void note(Stream stream) { notes.streams.emplace(stream.device, stream.handle); }
