@@ -80,7 +80,8 @@ def test_video_features_give_the_same_bits_each_time(gpu, size):
     assert torch.equal(pool(bitgauge.torch, x, (size,) * 3), pool(bitgauge.torch, x, (size,) * 3))
 
 
-@pytest.mark.parametrize("planes", [1, 4])
+# One plane needs 64-bit indices. Each of eight fits 32, so those are cut into several launches.
+@pytest.mark.parametrize("planes", [1, 8])
 def test_more_than_two_to_the_31_values(gpu, planes):
     if torch.cuda.mem_get_info()[0] < 12e9:
         pytest.skip("needs 12 GB on the GPU")
