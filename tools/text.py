@@ -37,5 +37,5 @@ def save(samples: list[dict[str, NDArray[np.int64]]], folder: Path) -> Path:
     """A folder for `--data`."""
     folder.mkdir(parents=True, exist_ok=True)
     for number, batch in enumerate(samples):
-        np.savez(folder / f"{number:04}.npz", allow_pickle=False, **batch)
+        np.savez(folder / f"{number:04}.npz", **batch)
     return folder

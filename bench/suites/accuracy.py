@@ -22,16 +22,6 @@ from bench.process import measure
 from bench.runtime import session
 from tools import text
 
-#: What each model adds to `bitgauge quantize MODEL --data SAMPLES`. The table states it.
-FLAGS: dict[str, list[str]] = {
-    "vit": [],
-    "minilm": [],
-    "distilbert": [],
-    "detr": [],
-    "yolo": [],
-    "mobilenet": [],
-}
-
 
 def count(batches: Sequence[Batch]) -> int:
     return sum(len(next(iter(batch.values()))) for batch in batches)
@@ -40,7 +30,7 @@ def count(batches: Sequence[Batch]) -> int:
 def quantize(name: str, subject: Subject, output: Path) -> Row:
     """Writes our model, and returns the row about the memory which that took."""
     data = text.save(subject.calibration, output.parent / "data")
-    command = ["bitgauge", "quantize", subject.model, "--data", data, "-o", output, *FLAGS[name]]
+    command = ["bitgauge", "quantize", subject.model, "--data", data, "-o", output]
     many = count(subject.calibration)
     peaks = {samples: measure([*command, "--samples", samples]).peak_mb for samples in (many // 4, many)}
 
@@ -68,7 +58,7 @@ def task_row(name: str, references: References, ours: Outputs, peers: dict[str, 
 
     best = (min if task.at_most is not None else max)(map(figure, peers.values()))
     notes = [
-        f"{' '.join(FLAGS[name]) or 'default settings'}, calibrated on {count(subject.calibration)}",
+        f"default settings, calibrated on {count(subject.calibration)}",
         f"on the first {count(subject.evaluation[: subject.compared])}, "
         f"ours {figure(ours[: subject.compared]):.4g} and the best static peer {best:.4g}",
     ]
