@@ -4,7 +4,10 @@
 #include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
 
+#include <algorithm>
+#include <map>
 #include <set>
+#include <tuple>
 
 #include "core/fail.h"
 #include "graph/rewrites.h"
@@ -21,6 +24,31 @@ void unlist_initializers(onnx::GraphProto& graph) {
   std::set<std::string_view> initialized;
   for (const onnx::TensorProto& tensor : graph.initializer()) initialized.insert(tensor.name());
   erase_where(graph.mutable_input(), [&](const auto& input) { return initialized.contains(input.name()); });
+}
+
+/// ONNX's inliner forgets the default values of a function's attributes, so each call is given them first.
+void inline_functions(onnx::ModelProto& model) {
+  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*> functions;
+  for (const auto& each : model.functions()) functions[{each.domain(), each.name(), each.overload()}] = &each;
+  const auto complete = [&](onnx::NodeProto& call) {
+    const auto found = functions.find({call.domain(), call.op_type(), call.overload()});
+    if (found == functions.end()) return;
+    for (const onnx::AttributeProto& preset : found->second->attribute_proto()) {
+      if (find_attribute(call, preset.name()) == nullptr && !preset.has_g() && preset.graphs().empty())
+        *call.add_attribute() = preset;
+    }
+  };
+  const auto in_graph = [&](onnx::GraphProto& graph) {
+    std::ranges::for_each(*graph.mutable_node(), complete);
+  };
+  for_each_graph(*model.mutable_graph(), in_graph);
+  for (onnx::FunctionProto& function : *model.mutable_functions()) {
+    onnx::GraphProto body;
+    body.mutable_node()->Swap(function.mutable_node());
+    for_each_graph(body, in_graph);
+    body.mutable_node()->Swap(function.mutable_node());
+  }
+  onnx::inliner::InlineLocalFunctions(model, true);
 }
 
 /// ONNX's converter follows a null pointer when an output has no source.
@@ -40,7 +68,7 @@ void upgrade(onnx::ModelProto& model) {
   check_sources(model.graph());
   try {
     model = onnx::version_conversion::ConvertVersion(model, oldest_opset);
-  } catch (const std::runtime_error& error) {
+  } catch (const std::exception& error) {
     fail("it cannot be converted from operator set {} to {} ({}); export it with a newer one", opset,
          oldest_opset, error.what());
   }
@@ -94,7 +122,7 @@ void prepare(Model& model) {
   try {
     proto.set_ir_version(std::max<std::int64_t>(proto.ir_version(), oldest_ir_version));
     unlist_initializers(*proto.mutable_graph());
-    if (!proto.functions().empty()) onnx::inliner::InlineLocalFunctions(proto, true);
+    if (!proto.functions().empty()) inline_functions(proto);
     tidy(document);
     upgrade(proto);
     for (const auto rewrite :
