@@ -19,7 +19,10 @@ class Resident {
   Resident(std::int64_t count, T value) : host_(count, value) {}
   /// A copy starts out on the host.
   Resident(const Resident& other) : host_(other.read()) {}
-  Resident& operator=(const Resident& other) { return *this = Resident(other); }
+  Resident& operator=(const Resident& other) {
+    if (this != &other) *this = Resident(other);
+    return *this;
+  }
   Resident(Resident&&) noexcept = default;
   Resident& operator=(Resident&&) noexcept = default;
   ~Resident() = default;

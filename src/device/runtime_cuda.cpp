@@ -1,5 +1,7 @@
 #include <cuda_runtime_api.h>
 
+#include <utility>
+
 #include "core/fail.h"
 #include "device/driver.h"
 #include "device/runtime.h"
@@ -78,12 +80,12 @@ class CudaRuntime final : public Runtime {
     const DeviceScope scope(device);
     CUmodule module = nullptr;
     driver().check(driver().load_module(&module, image), "loading a kernel");
-    const auto loaded = owner(module, device, [](void* owned) {
+    auto loaded = owner(module, device, [](void* owned) {
       driver().check(driver().unload_module(static_cast<CUmodule>(owned)), "unloading a kernel");
     });
     CUfunction function = nullptr;
     driver().check(driver().find_function(&function, module, name), "finding a kernel");
-    return {loaded, function};
+    return {std::move(loaded), function};
   }
 
   void launch_loaded(Stream stream, void* kernel, Grid grid, void** arguments) const override {
