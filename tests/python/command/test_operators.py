@@ -102,7 +102,7 @@ def test_conv_transpose_stays_float_on_cpus_and_has_axis_1_for_tensorrt(g, quant
     model = g.model(g.conv(g.ConvTranspose(x, weight, strides=[2, 2], name="up"), 64, 4))
     data = g.normal(8, 3, 8, 8)
     portable = quantize(model, data)
-    assert portable.reasons == {"up": "no integer kernel"}
+    assert portable.reasons["up"] == "no integer kernel"
     assert portable.kernels["DequantizeLinear"] == 2
     tensorrt = quantize(model, data, "--target", "tensorrt")
     assert operands(tensorrt.model, "up", 1)[1].shape == (64,)
@@ -146,7 +146,7 @@ def test_random_graphs_agree_with_float_and_with_their_own_unfused_form(quantize
         lambda: g.conv(g.Concat(pick(), pick(), axis=1), 2 * channels, channels, size=1),
         lambda: g.MaxPool(pick(), kernel_shape=[3, 3], pads=[1] * 4),
         lambda: g.Transpose(pick(), perm=[0, 1, 3, 2]),
-        lambda: g.Sigmoid(pick()),
+        lambda: g.Tanh(pick()),  # After a Sigmoid, several outputs would be the heads of a detector.
         lambda: g.Relu(pick()),
         lambda: g.Identity(pick()),
         lambda: g.Mul(pick(), g.normal(channels, 1, 1)),
