@@ -88,7 +88,8 @@ def _adaptive_avg_pool(function: Callable[..., Any], input: torch.Tensor, output
     if axes == 3 and dtype is not torch.float64 and input.is_cpu and torch.is_autocast_enabled("cpu"):
         dtype = torch.float32  # As PyTorch does, so that swapping us in changes no type downstream.
 
-    if is_exporting() or is_tracing():
+    # Under torch.compile, PyTorch 2.11 answers that it is exporting. Its flag is right.
+    if (is_exporting() and getattr(torch.compiler, "_is_exporting_flag", True)) or is_tracing():
         return _exported(input, sizes, lengths).to(dtype)
     if not (input.is_cpu or (input.is_cuda and torch.version.hip is None)):
         return _PYTORCH[axes](input, lengths)
