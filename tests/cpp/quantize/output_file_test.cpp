@@ -41,54 +41,57 @@ char letter_at(const fs::path& path) {
   return letter;
 }
 
-enum class End : std::uint8_t { killed, finished, untraceable };
-
-/// Runs `work` in a child, and kills it as it enters system call number `moment`. Files change only in system
-/// calls, so these are all the moments there are.
-End kill_at(int moment, const std::function<void()>& work) {
+/// Runs `work` in a child, and calls `look` whenever that stands before or after a system call. Files change
+/// only in those, and a killed process does nothing more, so `look` sees all that a kill can leave. It is one
+/// run, because two differ in their calls. False if this system does not let a process trace its child.
+bool look_at_every_moment(const std::function<void()>& work, const std::function<void()>& look) {
   const pid_t child = fork();
   if (child == 0) {
     if (ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0) _exit(1);
     raise(SIGSTOP);
-    work();
+    try {
+      work();
+    } catch (...) {
+      _exit(2);
+    }
     _exit(0);
   }
   int status = 0;
   waitpid(child, &status, 0);
-  if (!WIFSTOPPED(status)) return End::untraceable;
-  for (int stop = 0; stop <= 2 * moment; ++stop) {  // It stops on the way in and on the way out.
+  if (!WIFSTOPPED(status)) return false;
+  do {
+    EXPECT_NO_THROW(look());
     ptrace(PTRACE_SYSCALL, child, nullptr, nullptr);
     waitpid(child, &status, 0);
-    if (!WIFSTOPPED(status)) return End::finished;
+  } while (WIFSTOPPED(status) && WSTOPSIG(status) == SIGTRAP);
+  if (WIFSTOPPED(status)) {
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
   }
-  kill(child, SIGKILL);
-  waitpid(child, &status, 0);
-  return End::killed;
+  EXPECT_EQ(status, 0) << "the child failed";
+  return true;
 }
 
 class KilledWhileWriting : public testing::TestWithParam<std::tuple<bool, bool>> {};
 
 TEST_P(KilledWhileWriting, LeavesTheEarlierModelOrTheNewOne) {
   const auto [earlier_external, external] = GetParam();
-  const graph::Model earlier = model_of('a');
+  const ScratchFolder folder;
+  const fs::path path = folder.path() / "out.onnx";
+  model_of('a').save(path, earlier_external);
   const graph::Model later = model_of('b');
   std::string found;
-  for (int moment = 0;; ++moment) {
-    SCOPED_TRACE(moment);
-    const ScratchFolder folder;
-    const fs::path path = folder.path() / "out.onnx";
-    earlier.save(path, earlier_external);
-    const End end = kill_at(moment, [&] { write(later, path, external); });
-    if (end == End::untraceable) GTEST_SKIP() << "this system does not let a process trace its child";
+  const auto look = [&] {
+    SCOPED_TRACE(found.size());
     found += letter_at(path);
-    if (end == End::killed) continue;
-
-    std::set<fs::path> expected{path};
-    if (earlier_external || external) expected.insert(graph::external_data_path(path));
-    EXPECT_EQ(std::set<fs::path>(fs::directory_iterator(folder.path()), {}), expected);
-    break;
-  }
+  };
+  if (!look_at_every_moment([&] { write(later, path, external); }, look))
+    GTEST_SKIP() << "this system does not let a process trace its child";
   EXPECT_TRUE(found.starts_with("aaaaa") && found.ends_with("bbb") && std::ranges::is_sorted(found)) << found;
+
+  std::set<fs::path> expected{path};
+  if (earlier_external || external) expected.insert(graph::external_data_path(path));
+  EXPECT_EQ(std::set<fs::path>(fs::directory_iterator(folder.path()), {}), expected);
 }
 
 INSTANTIATE_TEST_SUITE_P(WithAndWithoutExternalData, KilledWhileWriting,
