@@ -36,6 +36,10 @@ bitgauge_add_fuzz_target(observer_state observe)
 bitgauge_add_fuzz_target(elementwise elementwise)
 bitgauge_add_fuzz_target(statistics quantize ZLIB::ZLIB)
 
+if(BITGAUGE_FUZZ AND TARGET bitgauge_data)
+  target_compile_definitions(bitgauge_data PRIVATE FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+endif()
+
 if(TARGET bitgauge_graph)
   set(onnx ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
   bitgauge_add_fuzz_target(model graph ${onnx})

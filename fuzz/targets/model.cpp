@@ -35,8 +35,9 @@ graph::Calibration invent_statistics(const std::vector<graph::Watch>& watches, s
       calibration.ranges[watch.tensor] = ranges[random() % ranges.size()];
     }
     if (watch.axis == graph::ChannelAxis::none) continue;
+    graph::Calibration::Measured& measured = calibration.measured[watch.tensor] = {watch.axis};
     for (std::size_t count = random() % 4 == 0 ? random() % 5 : 2; count > 0; --count)
-      calibration.channels[watch.tensor].push_back(channels[random() % channels.size()]);
+      measured.channels.push_back(channels[random() % channels.size()]);
   }
   return calibration;
 }

@@ -58,7 +58,8 @@ struct Comparison {
   /// Whether the error was measured in float arithmetic, because this host is not the model's target.
   bool simulated = false;
   std::vector<OutputNoise> outputs;
-  /// Shares from 0 to 1, for a model that scores classes. The accuracies need labels.
+  /// Shares from 0 to 1, for a model that scores classes, once or at each position. The accuracies need
+  /// labels.
   std::optional<double> top1_agreement;
   std::optional<double> float_accuracy;
   std::optional<double> int8_accuracy;

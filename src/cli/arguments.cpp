@@ -3,7 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "cli/values.h"
 #include "core/fail.h"
@@ -197,6 +199,38 @@ CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
   return command;
 }
 
+/// CLI11 would take the word after `--flag=` for its value.
+void refuse_bare_equals(std::span<char*> words) {
+  for (const std::string_view word : words) {
+    if (word == "--") return;
+    if (word.starts_with("--") && word.find('=') == word.size() - 1)
+      throw CLI::ValidationError(fmt::format("{} is empty", word.substr(0, word.size() - 1)));
+  }
+}
+
+/// An unset variable in a script gives one, which must not stand for the default.
+void refuse_empty_values(const CLI::App& app) {
+  for (const CLI::App* command : app.get_subcommands()) {
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->get_expected_min() > 0 && std::ranges::count(option->results(), "") > 0)
+        throw CLI::ValidationError(option->get_name() + " is empty");
+    }
+  }
+}
+
+/// A list such as --stats takes every word up to the next flag, and so can take the model.
+std::string explain(const CLI::App& app, const CLI::RequiredError& error) {
+  for (const CLI::App* command : app.get_subcommands()) {
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->results().size() > 1 && option->results().back().ends_with(".onnx")) {
+        return fmt::format("{}; {} took {}, so put the model before it", error.what(), option->get_name(),
+                           quote(option->results().back()));
+      }
+    }
+  }
+  return error.what();
+}
+
 Exit refuse(const CLI::App& app, std::string_view message) {
   const std::string command = app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ";
   if (message.starts_with("bitgauge: ")) message.remove_prefix(message.find(' ') + 1);
@@ -223,9 +257,13 @@ Arguments parse_arguments(int argc, char** argv) {
   add_evaluate(app, evaluate, arguments.json);
   const CLI::App& profile_command = add_profile(app, profile, arguments.json);
   try {
+    refuse_bare_equals({argv, static_cast<std::size_t>(argc)});
     app.parse(argc, argv);
+    refuse_empty_values(app);
   } catch (const CLI::Success& request) {
     return {Exit{app.exit(request)}};
+  } catch (const CLI::RequiredError& error) {
+    return {refuse(app, explain(app, error))};
   } catch (const CLI::ParseError& error) {
     return {refuse(app, error.what())};
   } catch (const ValueError& error) {

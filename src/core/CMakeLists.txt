@@ -1,5 +1,5 @@
-find_package(fmt REQUIRED GLOBAL)
-find_package(hwy REQUIRED GLOBAL)
+find_package(fmt 12 REQUIRED GLOBAL)
+find_package(hwy 1.4 REQUIRED GLOBAL)
 find_package(Threads REQUIRED GLOBAL)
 
 bitgauge_add_layer(core fmt::fmt Threads::Threads)

@@ -36,10 +36,19 @@ Padding::Padding(std::span<const std::string> names, std::span<const Tensor> inp
   real_ = std::move(real);
 }
 
-std::span<const std::uint8_t> Padding::real_positions(const Dims& shape) const {
-  const bool by_token = shape.size() == 2 ? shape[0] == batch_ * tokens_
-                                          : shape.size() > 2 && shape[0] == batch_ && shape[1] == tokens_;
-  return by_token ? real_ : std::span<const std::uint8_t>();
+std::vector<Stretch> Padding::real_values(const Dims& shape, bool channels_first) const {
+  const bool fits = shape.size() == 2 ? shape[0] == batch_ * tokens_
+                                      : shape.size() > 2 && shape[0] == batch_ && shape[1] == tokens_;
+  const std::int64_t size = element_count(shape);
+  if (real_.empty() || !fits || channels_first) return {{0, size}};
+  const std::int64_t each = size / std::ssize(real_);
+  std::vector<Stretch> stretches;
+  for (std::int64_t position = 0; position < std::ssize(real_); ++position) {
+    if (real_[position] == 0) continue;
+    if (position == 0 || real_[position - 1] == 0) stretches.push_back({.begin = position * each});
+    stretches.back().end = (position + 1) * each;
+  }
+  return stretches;
 }
 
 }  // namespace bitgauge::data

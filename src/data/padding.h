@@ -10,6 +10,12 @@
 
 namespace bitgauge::data {
 
+/// The values of a tensor from `begin` up to `end`.
+struct Stretch {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
 class Padding {
  public:
   /// No position is padding.
@@ -17,9 +23,10 @@ class Padding {
   /// From a batch's attention mask: the one input of zeros and ones, [batch, tokens], that is named as such.
   Padding(std::span<const std::string> names, std::span<const Tensor> inputs);
 
-  /// For a tensor of shape [batch, tokens, ...] or [batch * tokens, features], whether each position is real.
-  /// The tensor has equally many values for each. Empty for other shapes, and if nothing is padded.
-  std::span<const std::uint8_t> real_positions(const Dims& shape) const;
+  /// The stretches of a tensor's values that are not padding: at least one, in order. Only a tensor of
+  /// [batch, tokens, ...] or [batch * tokens, features] has any padding. One of [batch, channels, ...] can
+  /// have the same shape, so the caller must say which it is.
+  std::vector<Stretch> real_values(const Dims& shape, bool channels_first) const;
 
  private:
   std::int64_t batch_ = 0;

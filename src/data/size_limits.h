@@ -8,7 +8,12 @@ namespace bitgauge::data::limits {
 constexpr std::int64_t mebibyte = std::int64_t{1} << 20;
 constexpr std::int64_t gibibyte = std::int64_t{1} << 30;
 
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+/// A tiny file can be a huge blank image, on which a fuzzer would spend its time.
+constexpr std::int64_t image_pixels = 2'000'000;
+#else
 constexpr std::int64_t image_pixels = 250'000'000;
+#endif
 constexpr std::int64_t image_file_side = 100'000;
 constexpr std::int64_t image_file_bytes = gibibyte;
 /// Each scan of a progressive JPEG, however short, costs a pass over the image. Encoders write about ten.

@@ -1,5 +1,5 @@
 find_package(nlohmann_json REQUIRED GLOBAL)
-find_package(onnxruntime REQUIRED GLOBAL)
+find_package(onnxruntime 1.24 REQUIRED GLOBAL)
 
 # ONNX Runtime is loaded on demand, not linked, so that a package can use the library that its users already have.
 bitgauge_add_layer(engine bitgauge_data bitgauge_graph bitgauge_observe ${CMAKE_DL_LIBS})

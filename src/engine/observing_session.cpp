@@ -70,15 +70,12 @@ struct Kernel {
   }
 
   void count_real(const float* values, const Dims& shape, const Executor& executor) const {
-    const std::span<const std::uint8_t> real = padding.real_positions(shape);
-    if (real.empty() || !watch.by_token || element_count(shape) == 0) return count(values, shape, executor);
-    const std::int64_t each = element_count(shape) / std::ssize(real);
+    if (!watch.at_product) return count(values, shape, executor);
+    const std::vector<data::Stretch> real = padding.real_values(shape, watch.channels_first);
+    if (real.front().end - real.front().begin == element_count(shape)) return count(values, shape, executor);
     std::vector<float> kept;
     kept.reserve(element_count(shape));
-    for (std::int64_t position = 0; position < std::ssize(real); ++position) {
-      if (real[position] != 0)
-        kept.insert(kept.end(), values + position * each, values + (position + 1) * each);
-    }
+    for (const auto [begin, end] : real) kept.insert(kept.end(), values + begin, values + end);
     const std::int64_t channels = shape[shape.size() - 1];
     count(kept.data(), {std::ssize(kept) / channels, channels}, executor);
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/flat_tail.h"
+
 namespace bitgauge::graph {
 namespace {
 
@@ -20,22 +22,15 @@ std::optional<float> floor_of(const onnx::NodeProto& node) {
   return std::nullopt;
 }
 
-}  // namespace
-
-std::optional<std::string> self_gated(const Editor& editor, const onnx::NodeProto& node) {
-  if (!is(node, "Mul")) return std::nullopt;
-  for (const int gate : {0, 1}) {
-    const int parent = editor.producer(node.input(gate));
-    if (parent < 0) continue;
-    const onnx::NodeProto& function = editor.node(parent);
-    if ((is(function, "Sigmoid") || is(function, "HardSigmoid")) && function.input(0) == node.input(1 - gate))
-      return function.input(0);
-  }
-  return std::nullopt;
+/// The Sigmoid or HardSigmoid that gives `tensor`, or null.
+const onnx::NodeProto* gate_behind(const Editor& editor, const std::string& tensor) {
+  const int parent = editor.producer(tensor);
+  if (parent < 0) return nullptr;
+  const onnx::NodeProto& node = editor.node(parent);
+  return is(node, "Sigmoid") || is(node, "HardSigmoid") ? &node : nullptr;
 }
 
-std::optional<float> activation_floor(const Editor& editor, const std::string& tensor) {
-  if (editor.escapes(tensor)) return std::nullopt;
+std::optional<float> floor_of_readers(const Editor& editor, const std::string& tensor) {
   std::optional<float> lowest;
   for (const int reader : editor.consumers(tensor)) {
     const onnx::NodeProto& node = editor.node(reader);
@@ -48,6 +43,31 @@ std::optional<float> activation_floor(const Editor& editor, const std::string& t
     lowest = std::min(lowest.value_or(0), *floor);
   }
   return lowest;
+}
+
+}  // namespace
+
+bool is_gated(const Editor& editor, const std::string& tensor) {
+  return std::ranges::any_of(editor.consumers(tensor), [&](int reader) {
+    const onnx::NodeProto& node = editor.node(reader);
+    return is(node, "Mul") && !self_gated(editor, node) &&
+           gate_behind(editor, node.input(node.input(0) == tensor ? 1 : 0)) != nullptr;
+  });
+}
+
+std::optional<std::string> self_gated(const Editor& editor, const onnx::NodeProto& node) {
+  if (!is(node, "Mul")) return std::nullopt;
+  for (const int side : {0, 1}) {
+    const onnx::NodeProto* gate = gate_behind(editor, node.input(side));
+    if (gate != nullptr && gate->input(0) == node.input(1 - side)) return gate->input(0);
+  }
+  return std::nullopt;
+}
+
+std::optional<float> activation_floor(const Editor& editor, const std::string& tensor) {
+  if (editor.escapes(tensor)) return std::nullopt;
+  const std::optional<float> floor = floor_of_readers(editor, tensor);
+  return floor ? floor : start_of_flat_tail(editor, tensor);
 }
 
 }  // namespace bitgauge::graph

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <utility>
@@ -47,6 +48,17 @@ Blob::Blob(const std::filesystem::path& path, std::uint64_t offset, std::uint64_
 
 Blob::~Blob() {
   if (!mapping_.empty()) munmap(mapping_.data(), mapping_.size());
+}
+
+bool Blob::holds_finite_floats() const {
+  std::call_once(scanned_, [&] {
+    for (std::size_t at = 0; finite_ && at + sizeof(float) <= bytes_.size(); at += sizeof(float)) {
+      float value = 0;
+      std::memcpy(&value, bytes_.data() + at, sizeof value);
+      finite_ = std::isfinite(value);
+    }
+  });
+  return finite_;
 }
 
 void Blob::write_to(std::ostream& stream) const {

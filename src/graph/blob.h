@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <iosfwd>
+#include <mutex>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,11 +23,15 @@ class Blob {
   std::string_view bytes() const { return bytes_; }
   /// Leaves none of a mapped blob in memory.
   void write_to(std::ostream& stream) const;
+  /// Whether the bytes, read as float32, hold no NaN or infinity. Only the first call reads them.
+  bool holds_finite_floats() const;
 
  private:
   std::string owned_;
   std::span<char> mapping_;
   std::string_view bytes_;
+  mutable std::once_flag scanned_;
+  mutable bool finite_ = true;
 };
 
 }  // namespace bitgauge::graph

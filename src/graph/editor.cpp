@@ -27,17 +27,18 @@ void append_values(const onnx::TensorProto& tensor, std::string_view bytes, std:
     values[i] = static_cast<float>(value);
   }
   if (!bytes.empty()) return;
-  // Otherwise they are in one of the typed lists, where a 16-bit float is its bits.
+  // Otherwise they are in the list for their type. Runtimes take the low bits of an entry that is too wide.
   const auto append = [&](const auto& list) { values.insert(values.end(), list.begin(), list.end()); };
   append(tensor.float_data());
   append(tensor.double_data());
   append(tensor.int64_data());
   append(tensor.uint64_data());
-  if constexpr (std::is_class_v<T>) {
-    for (const int bits : tensor.int32_data())
+  for (const int bits : tensor.int32_data()) {
+    if constexpr (std::is_class_v<T>) {
       values.push_back(float{std::bit_cast<T>(static_cast<std::uint16_t>(bits))});
-  } else {
-    append(tensor.int32_data());
+    } else {
+      values.push_back(static_cast<float>(static_cast<T>(bits)));
+    }
   }
 }
 

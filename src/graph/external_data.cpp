@@ -1,10 +1,12 @@
 #include "graph/external_data.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <charconv>
 #include <utility>
 
 #include "core/fail.h"
+#include "graph/model.h"
 
 namespace bitgauge::graph {
 namespace {
@@ -71,6 +73,26 @@ std::shared_ptr<const Blob> ExternalReader::read(const onnx::TensorProto& tensor
   if (offset > size || length > size - offset)
     refuse(tensor, fmt::format("runs past the end of {}", quote(path.string())));
   return std::make_shared<const Blob>(path, offset, length);
+}
+
+ExternalWriter::ExternalWriter(fs::path path) : path_(std::move(path)), file_(path_, std::ios::binary) {
+  check();
+}
+
+void ExternalWriter::check() const {
+  if (!file_) throw WriteError(path_, {errno, std::generic_category()});
+}
+
+std::int64_t ExternalWriter::append(const Blob& blob) {
+  constexpr std::int64_t alignment = 4096;
+  blob.write_to(file_.seekp(end_));
+  check();
+  return std::exchange(end_, end_ + (std::ssize(blob.bytes()) + alignment - 1) / alignment * alignment);
+}
+
+void ExternalWriter::finish() {
+  file_.close();
+  check();
 }
 
 void point_at(onnx::TensorProto& tensor, const std::string& location, std::uint64_t offset,

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <string>
@@ -27,6 +28,23 @@ class ExternalReader {
 
   std::vector<std::filesystem::path> files_;
   std::map<std::filesystem::path, std::uint64_t> sizes_;
+};
+
+/// Writes a file of external data. Throws WriteError.
+class ExternalWriter {
+ public:
+  explicit ExternalWriter(std::filesystem::path path);
+
+  /// Returns the offset, which is aligned so that a runtime can map the bytes and use them in place.
+  std::int64_t append(const Blob& blob);
+  void finish();
+
+ private:
+  void check() const;
+
+  std::filesystem::path path_;
+  std::ofstream file_;
+  std::int64_t end_ = 0;
 };
 
 /// Says in `tensor` where its bytes are.

@@ -71,7 +71,8 @@ void fold_constants(Editor& editor) {
   auto& learned = editor.document().learned_weights;
   for (int index = 0; index < editor.node_count(); ++index) {
     const onnx::NodeProto& node = editor.node(index);
-    if (!is_standard(node)) continue;
+    // What is rounded as an activation needs a node before its Q node, even if it is constant.
+    if (!is_standard(node) || editor.document().learned_activations.contains(node.output(0))) continue;
     const std::string& input = input_of(node, 0);
     const onnx::TensorProto* stored = editor.initializer(input);
     const bool is_float32 = editor.constant_shape(input).has_value();

@@ -28,12 +28,10 @@ FilterLayout filter_layout(const Editor& editor, const Step& step) {
 
 const observe::Channels* input_channels(const Editor& editor, const Step& step,
                                         const Calibration& calibration) {
+  if (!step.weight_axis) return nullptr;
   const onnx::NodeProto& node = editor.node(step.node);
-  const auto found = calibration.channels.find(node.input(0));
-  if (!step.weight_axis || found == calibration.channels.end() ||
-      input_channel_axis(editor, node) == ChannelAxis::none)
-    return nullptr;
-  return std::ssize(found->second) == filter_layout(editor, step).inputs() ? &found->second : nullptr;
+  return calibration.channels_of(node.input(0), input_channel_axis(editor, node),
+                                 filter_layout(editor, step).inputs());
 }
 
 bool can_correct_bias(const Editor& editor, const Step& step, Target target) {

@@ -3,7 +3,7 @@
 
 #include "graph/editor.h"
 #include "graph/filters.h"
-#include "graph/watch.h"
+#include "graph/plan.h"
 
 namespace bitgauge::graph {
 

@@ -47,8 +47,8 @@ std::optional<Pattern> match(const Editor& editor, const onnx::NodeProto& dequan
   if (const std::string& input = dequantize.input(0); editor.initializer(input) != nullptr) {
     const DType type = editor.dtype(input).value_or(DType::float32);
     const auto operands = operands_of(editor, dequantize, type);
-    if (!operands || (type != DType::int8 && type != DType::uint8 && type != DType::int32))
-      return std::nullopt;
+    if (!operands || operands->type != type) return std::nullopt;
+    if (type != DType::int8 && type != DType::uint8 && type != DType::int32) return std::nullopt;
     return Pattern{*operands, input, true};
   }
 

@@ -28,10 +28,12 @@ void add_marks(Model& model, std::span<const Watch> watches) {
   opset.set_domain(observer_domain);
   opset.set_version(1);
   Editor editor(model.document());
+  std::string previous;
   for (std::int64_t index = 0; const Watch& watch : watches) {
     const std::string& tensor = watch.tensor;
-    onnx::NodeProto& mark =
-        editor.add_node(observer_op, {tensor, tensor}, editor.unique_name(tensor + "_observed"));
+    onnx::NodeProto& mark = editor.add_node(observer_op, {index == 0 ? tensor : previous, tensor},
+                                            editor.unique_name(tensor + "_observed"));
+    previous = mark.output(0);
     mark.set_domain(observer_domain);
     set_attribute(mark, observer_attribute, index++);
     set_attribute(mark, blocked_attribute, 0);
@@ -49,7 +51,7 @@ void thread_marks(const std::filesystem::path& optimised, std::span<const Watch>
 
     // Climb past the changes of layout that serve only this observer, and drop those that it can do without.
     const Watch& watch = watches[int_attribute(mark, observer_attribute, 0)];
-    std::string through = mark.input(0);
+    std::string through = mark.input(1);
     std::string seen = through;
     int branch = index;
     const auto serves_branch_only = [&] {

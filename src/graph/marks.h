@@ -17,10 +17,12 @@ inline constexpr const char* observer_attribute = "index";
 /// Set to 1 where `seen` is in ONNX Runtime's blocked layout.
 inline constexpr const char* blocked_attribute = "blocked";
 
-/// Step one: observer i hangs off `watches[i]` as a side branch, which leaves the optimiser a free hand.
+/// Step one: observer i sees `watches[i]` from a side branch, which leaves the optimiser a free hand. They
+/// all stand in one branch, since each of the optimiser's passes takes time with the square of the loose
+/// ends.
 void add_marks(Model& model, std::span<const Watch> watches);
 
-/// Step two, on the file in which ONNX Runtime saved the optimised graph. It would run side branches last and
+/// Step two, on the file in which ONNX Runtime saved the optimised graph. It would run the branch last and
 /// keep every activation until then, so each observer moves into the path of the tensor it sees.
 void thread_marks(const std::filesystem::path& optimised, std::span<const Watch> watches);
 

@@ -1,47 +1,13 @@
 #include "graph/model.h"
 
-#include <onnx/defs/schema.h>
-
 #include <set>
 #include <utility>
 
 #include "core/fail.h"
-#include "graph/document.h"
+#include "graph/check.h"
 #include "graph/model_file.h"
 
 namespace bitgauge::graph {
-namespace {
-
-void check_tensor(const Document& document, const onnx::TensorProto& tensor) {
-  const std::optional<DType> dtype = dtype_of(tensor.data_type());
-  if (!dtype) return;
-  const Dims shape({tensor.dims().data(), static_cast<std::size_t>(tensor.dims_size())});
-  const std::size_t bytes = document.bytes_of(tensor).size();
-  const std::int64_t held = bytes > 0 ? bytes / size_of(*dtype)
-                                      : std::int64_t{tensor.float_data_size()} + tensor.int32_data_size() +
-                                            tensor.int64_data_size() + tensor.double_data_size() +
-                                            tensor.uint64_data_size();
-  if (held != element_count(shape) || bytes % size_of(*dtype) != 0) {
-    fail("tensor {} has shape {}, but holds {} values", quote(tensor.name()), to_string(shape), held);
-  }
-}
-
-// Less strict than ONNX's checker, which refuses models that runtimes accept. It checks what the rewrites
-// rely on: that tensors are as large as they say, and standard nodes have the right inputs and attributes.
-void check(Document& document) {
-  for_each_tensor(document.proto, [&](const onnx::TensorProto& tensor) { check_tensor(document, tensor); });
-  const int opset = opset_of(document.proto);
-  for_each_graph(*document.proto.mutable_graph(), [&](const onnx::GraphProto& graph) {
-    for (const onnx::NodeProto& node : graph.node()) {
-      if (!is_standard(node)) continue;
-      if (const auto* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset)) schema->Verify(node);
-      if (opset < 1 || node.output().empty())
-        fail("a {} node has no operator set or no output", quote(node.op_type()));
-    }
-  });
-}
-
-}  // namespace
 
 Model Model::load(const std::filesystem::path& path) {
   Document document = read_document(path);

@@ -17,9 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 using onnx::TensorProto;
 
-/// Offsets in external data are aligned so that a runtime can map the file and use it in place.
-constexpr std::int64_t external_alignment = 4096;
-
 std::uintmax_t size_of_file(const fs::path& path) {
   std::error_code error;
   const std::uintmax_t size = fs::file_size(path, error);
@@ -31,11 +28,6 @@ std::ifstream open(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) fail("cannot read {}: {}", quote(path.string()), std::strerror(errno));
   return file;
-}
-
-void finish(std::ofstream& file, const fs::path& path) {
-  file.close();
-  if (!file) throw WriteError(path, {errno, std::generic_category()});
 }
 
 void embed(TensorProto& tensor, const Blob& blob) {
@@ -66,8 +58,9 @@ onnx::ModelProto read_proto(const fs::path& path) {
 
 void write_proto(const onnx::ModelProto& proto, const fs::path& path) {
   std::ofstream file(path, std::ios::binary);
-  if (!proto.SerializeToOstream(&file)) file.setstate(std::ios::failbit);
-  finish(file, path);
+  const bool serialized = proto.SerializeToOstream(&file);
+  file.close();
+  if (!serialized || !file) throw WriteError(path, {errno, std::generic_category()});
 }
 
 Document read_document(const fs::path& path) {
@@ -93,19 +86,16 @@ Document read_document(const fs::path& path) {
 void write_document(const Document& document, const fs::path& path, bool external_data) {
   onnx::ModelProto proto = document.proto;
   const fs::path data_path = external_data_path(path);
-  std::ofstream data;
-  if (external_data) data.open(data_path, std::ios::binary);
-  std::int64_t offset = 0;
+  std::optional<ExternalWriter> data;
+  if (external_data) data.emplace(data_path);
 
   for_each_tensor(proto, [&](TensorProto& tensor) {
     if (tensor.data_location() != TensorProto::EXTERNAL) return;
     const Blob& blob = document.blob_of(tensor);
-    if (!external_data) return embed(tensor, blob);
-    point_at(tensor, data_path.filename().string(), offset, blob.bytes().size());
-    blob.write_to(data.seekp(offset));
-    offset += (std::ssize(blob.bytes()) + external_alignment - 1) / external_alignment * external_alignment;
+    if (!data) return embed(tensor, blob);
+    point_at(tensor, data_path.filename().string(), data->append(blob), blob.bytes().size());
   });
-  if (external_data) finish(data, data_path);
+  if (data) data->finish();
   write_proto(proto, path);
 }
 

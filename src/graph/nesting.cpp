@@ -104,6 +104,10 @@ class Survey {
     const auto found = functions_.find(key_of(node, node.op_type()));
     if (found == functions_.end()) return {};
     Function& function = found->second;
+    if (node.output_size() < function.proto->output_size()) {
+      fail("a call leaves out outputs of function {}, which crashes ONNX Runtime; give them the empty name",
+           quote(node.op_type()));
+    }
     if (level + function.extent.value_or(Extent{.calls = 1}).calls > most_nested_calls)
       fail("its functions call each other more deeply than the limit of {}", most_nested_calls);
     if (function.extent) return *function.extent;

@@ -7,7 +7,7 @@
 
 namespace bitgauge::graph {
 
-/// Throws, naming the limit, if the model is beyond one.
+/// Throws, naming the limit, if the model is beyond one, or has a call that ONNX Runtime does not survive.
 void check_nesting(const onnx::ModelProto& model, const std::filesystem::path& path);
 
 /// Protobuf gives up at about 32 nested graphs, and does not say why. This throws if that was the cause.

@@ -6,8 +6,7 @@
 namespace bitgauge::graph {
 
 ActivationParameters ActivationParameters::covering(const Range& range, bool symmetric) {
-  // The floor leaves room to multiply by a weight's scale without leaving the normal floats.
-  const double scale = std::max((range.max - range.min) / (symmetric ? 254 : 255), 1e-25);
+  const double scale = std::max((range.max - range.min) / (symmetric ? 254 : 255), least_scale);
   return {static_cast<float>(scale), symmetric ? 128 : static_cast<int>(std::nearbyint(-range.min / scale))};
 }
 

@@ -10,6 +10,9 @@ namespace bitgauge::graph {
 
 /// Always in terms of uint8. A target with int8 activations writes each integer 128 lower.
 struct ActivationParameters {
+  /// It leaves room to multiply by a weight's scale without leaving the normal floats.
+  static constexpr double least_scale = 1e-25;
+
   float scale = 1;
   int zero_point = 0;
   /// Narrower than the type only in a model that was trained so.

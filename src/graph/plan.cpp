@@ -5,7 +5,6 @@
 #include <unordered_set>
 
 #include "core/dispatch.h"
-#include "graph/activations.h"
 #include "graph/rules.h"
 #include "graph/structure.h"
 #include "graph/tables.h"
@@ -73,13 +72,9 @@ class Planner {
     while (!calibration_->unusable.contains(tensor)) {
       if (const auto found = plan_.tensors.find(tensor); found != plan_.tensors.end())
         return found->second.parameters;
+      if (const auto found = calibration_->ranges.find(tensor); found != calibration_->ranges.end())
+        return ActivationParameters::covering(found->second, !on_cpu());
       const int parent = editor_.producer(tensor);
-      if (const auto found = calibration_->ranges.find(tensor); found != calibration_->ranges.end()) {
-        Range range = found->second;
-        if (const auto floor = activation_floor(editor_, tensor); floor && on_cpu())
-          range.min = std::max<double>(range.min, *floor);
-        return ActivationParameters::covering(range, !on_cpu());
-      }
       if (parent < 0) break;
       const onnx::NodeProto& node = editor_.node(parent);
       if (!moves_values(node) && !is(node, "AveragePool") && !is(node, "GlobalAveragePool") &&
@@ -173,7 +168,7 @@ class Planner {
     result.replaces_float = true;
     // A search may overshoot the clamp by a fraction of a step, and the clamp could then not be dropped.
     if (step.clamp && !learned_.contains(step.results[0]) && result.parameters.zero_point == 0 &&
-        step.clamp->max > 0) {
+        step.clamp->max / 255 > ActivationParameters::least_scale) {
       result.parameters.scale = std::min(result.parameters.scale, step.clamp->max / 255);
     }
   }

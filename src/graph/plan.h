@@ -10,10 +10,9 @@
 
 #include "bitgauge/summary.h"
 #include "bitgauge/target.h"
-#include "core/range.h"
+#include "graph/calibration.h"
 #include "graph/model.h"
 #include "graph/parameters.h"
-#include "observe/channels.h"
 
 namespace bitgauge::graph {
 
@@ -92,13 +91,8 @@ struct PlanOptions {
   bool dynamic = false;
   /// By the name of the node.
   std::map<std::string, Fallback> fallbacks;
-};
 
-struct Calibration {
-  std::map<std::string, Range> ranges;
-  /// Observed tensors that gave no range, each with the words that say why, such as "held no finite value".
-  std::map<std::string, std::string> unusable;
-  std::map<std::string, observe::Channels> channels;
+  bool operator==(const PlanOptions&) const = default;
 };
 
 /// The plan for a prepared model if every tensor had a range. Its parameters mean nothing.

@@ -1,5 +1,6 @@
 #include "graph/prepare.h"
 
+#include <onnx/defs/schema.h>
 #include <onnx/inliner/inliner.h>
 #include <onnx/shape_inference/implementation.h>
 #include <onnx/version_converter/convert.h>
@@ -10,6 +11,7 @@
 #include <tuple>
 
 #include "core/fail.h"
+#include "graph/check.h"
 #include "graph/rewrites.h"
 
 namespace bitgauge::graph {
@@ -24,6 +26,23 @@ void unlist_initializers(onnx::GraphProto& graph) {
   std::set<std::string_view> initialized;
   for (const onnx::TensorProto& tensor : graph.initializer()) initialized.insert(tensor.name());
   erase_where(graph.mutable_input(), [&](const auto& input) { return initialized.contains(input.name()); });
+}
+
+/// The inliner converts a function of another operator set, and fails unless every type is declared. There is
+/// nothing to convert where no operator of it has changed in between.
+void adopt_opset(onnx::FunctionProto& function, onnx::GraphProto& body, int opset) {
+  for (onnx::OperatorSetIdProto& own : *function.mutable_opset_import()) {
+    if (!own.domain().empty()) continue;
+    bool same = true;
+    for_each_graph(body, [&](const onnx::GraphProto& graph) {
+      for (const onnx::NodeProto& node : graph.node()) {
+        same &= !is_standard(node) ||
+                onnx::OpSchemaRegistry::Schema(node.op_type(), opset) ==
+                    onnx::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(own.version()));
+      }
+    });
+    if (same && opset > 0) own.set_version(opset);
+  }
 }
 
 /// ONNX's inliner forgets the default values of a function's attributes, so each call is given them first.
@@ -46,20 +65,10 @@ void inline_functions(onnx::ModelProto& model) {
     onnx::GraphProto body;
     body.mutable_node()->Swap(function.mutable_node());
     for_each_graph(body, in_graph);
+    adopt_opset(function, body, opset_of(model));
     body.mutable_node()->Swap(function.mutable_node());
   }
   onnx::inliner::InlineLocalFunctions(model, true);
-}
-
-/// ONNX's converter follows a null pointer when an output has no source.
-void check_sources(const onnx::GraphProto& graph) {
-  std::set<std::string_view> known;
-  for (const auto& input : graph.input()) known.insert(input.name());
-  for (const auto& tensor : graph.initializer()) known.insert(tensor.name());
-  for (const auto& node : graph.node()) known.insert(node.output().begin(), node.output().end());
-  for (const auto& output : graph.output()) {
-    if (!known.contains(output.name())) fail("nothing gives its output {}", quote(output.name()));
-  }
 }
 
 void upgrade(onnx::ModelProto& model) {
@@ -122,7 +131,10 @@ void prepare(Model& model) {
   try {
     proto.set_ir_version(std::max<std::int64_t>(proto.ir_version(), oldest_ir_version));
     unlist_initializers(*proto.mutable_graph());
-    if (!proto.functions().empty()) inline_functions(proto);
+    if (!proto.functions().empty()) {
+      inline_functions(proto);
+      check(document);
+    }
     tidy(document);
     upgrade(proto);
     for (const auto rewrite :

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "graph/activations.h"
+#include "graph/channel_order.h"
 #include "graph/layer.h"
 #include "graph/scale_search.h"
 #include "observe/range_search.h"
@@ -28,6 +29,8 @@ struct Site {
   const Step* producer = nullptr;
   /// Or else the constants of the normalisation that gives it. Without either, a Mul divides.
   std::vector<Step::Slot> constants;
+  /// Without readers: the least value that matters to the activation or gate after it.
+  float floor = 0;
   observe::Channels channels;
   ChannelScales scales;
 
@@ -87,8 +90,9 @@ class Rescaler {
 
   std::optional<Site> before_layers(const std::string& tensor,
                                     const std::vector<const Step*>& readers) const {
-    Site site{
-        .tensor = tensor, .readers = readers, .channels = with_headroom(calibration_.channels.at(tensor))};
+    Site site{.tensor = tensor,
+              .readers = readers,
+              .channels = with_headroom(calibration_.measured.at(tensor).channels)};
     ScaleLimits limits{.symmetric = target_ == Target::tensorrt};
     const auto reads_values = [&](int reader) { return !is(editor_.node(reader), "Shape"); };
     if (!editor_.escapes(tensor) &&
@@ -148,15 +152,25 @@ class Rescaler {
     return {};
   }
 
-  /// A Conv's kernel must round its output, and no factor passes through the HardSwish or SiLU after it.
+  /// Where only an activation or a gate reads a layer's result, the least value of it that matters.
+  std::optional<float> floor_after(const std::string& tensor, const Step& layer) const {
+    if (!layer.clamp) return activation_floor(editor_, tensor);
+    // Factors pass through a Relu, so layers that read it take them instead.
+    if (is(editor_.node(layer.clamp->node), "Relu") && is_gated(editor_, tensor) &&
+        !layers_by_input_.contains(tensor))
+      return 0.0F;
+    return std::nullopt;
+  }
+
+  /// A Conv's kernel must round its output, and no factor passes through the HardSwish, SiLU, GELU or gate
+  /// after it.
   std::optional<Site> before_activation(const std::string& tensor, const Step& layer) const {
-    const std::optional<float> floor = activation_floor(editor_, tensor);
-    const auto found = calibration_.channels.find(tensor);
-    if (target_ == Target::tensorrt || !floor || layer.kind != Step::Kind::convolution || layer.clamp ||
-        found == calibration_.channels.end() ||
-        filter_layout(editor_, layer).filters != std::ssize(found->second))
+    const std::optional<float> floor = floor_after(tensor, layer);
+    const observe::Channels* channels =
+        calibration_.channels_of(tensor, ChannelAxis::second, filter_layout(editor_, layer).filters);
+    if (target_ == Target::tensorrt || !floor || layer.kind != Step::Kind::convolution || channels == nullptr)
       return std::nullopt;
-    Site site{.tensor = tensor, .producer = &layer, .channels = with_headroom(found->second)};
+    Site site{.tensor = tensor, .producer = &layer, .floor = *floor, .channels = with_headroom(*channels)};
     for (observe::Channel& channel : site.channels) {
       const float min = std::max(channel.min, *floor);
       const float max = std::max(channel.max, *floor);
@@ -206,7 +220,7 @@ class Rescaler {
     const std::string scaled =
         site.needs_mul() ? editor_.unique_name(site.tensor + "_rescaled") : site.tensor;
     if (site.readers.empty()) {
-      editor_.node(site.producer->node).set_output(0, scaled);
+      editor_.node(editor_.producer(site.tensor)).set_output(0, scaled);
       add_mul(scaled, site.tensor, factors, *site.producer);
     } else if (site.needs_mul()) {
       std::vector<float> inverses(factors.size(), 1);
@@ -230,10 +244,13 @@ class Rescaler {
     }
     calibration_.ranges[scaled] = observe::enclose(low, high, target_ == Target::tensorrt);
     ++(site.producer != nullptr ? result_.equalized : result_.smoothed);
-    // A second pass would count the values below an activation's floor again.
-    if (site.readers.empty()) return;
-    calibration_.channels[scaled] = std::move(channels);
-    result_.stale.push_back({.tensor = scaled, .by_token = site.readers[0]->kind == Step::Kind::product});
+    if (site.readers.empty()) {
+      for (const float factor : site.scales.factors)
+        calibration_.channel_floors[scaled].push_back(site.floor / factor);
+      return;  // A second pass would count the values below those again.
+    }
+    calibration_.measured[scaled] = {calibration_.measured.at(site.tensor).axis, std::move(channels)};
+    result_.stale.push_back({.tensor = scaled, .at_product = site.readers[0]->kind == Step::Kind::product});
   }
 
   Target target_;
@@ -253,6 +270,8 @@ Rescaled rescale_channels(Model& model, const PlanOptions& options, Calibration&
   if (!document.learned_activations.empty() || !document.learned_weights.empty()) return {};
   Rescaled result = Rescaler(model, options, calibration).run();
   tidy(model.document());
+  const std::set<std::string> channels_first = channels_first_tensors(model);
+  for (Watch& watch : result.stale) watch.channels_first = channels_first.contains(watch.tensor);
   return result;
 }
 

@@ -25,7 +25,11 @@ struct Subject {
     return options.exclude.contains(other.name()) || options.exclude.contains(other.op_type());
   }
   bool constant(int input) const { return editor.initializer(input_of(node, input)) != nullptr; }
+  /// For a float32 initializer.
   bool all_finite(const std::string& tensor) const {
+    const onnx::TensorProto& stored = *editor.initializer(tensor);
+    if (stored.data_location() == onnx::TensorProto::EXTERNAL)
+      return editor.document().blob_of(stored).holds_finite_floats();
     return std::ranges::all_of(editor.constant(tensor).values,
                                [](float value) { return std::isfinite(value); });
   }
@@ -177,6 +181,7 @@ void join_clamp(const Subject& subject, Step& step) {
 bool moves_values(const onnx::NodeProto& node) {
   static const std::set<std::string_view> movers{"Flatten", "Identity", "Relu",      "Reshape",  "Slice",
                                                  "Split",   "Squeeze",  "Transpose", "Unsqueeze"};
+  if (std::ranges::count(node.output(), "") > 0) return false;
   if (is(node, "MaxPool")) return node.output_size() == 1;
   if (is(node, "Resize")) {
     const auto* mode = find_attribute(node, "mode");
@@ -204,8 +209,9 @@ Verdict judge(const Editor& editor, int index, const PlanOptions& options, std::
     return "the graphs inside control flow are skipped";
   const auto rule = rules.find(node.op_type());
   if (!is_standard(node) || (rule == rules.end() && !moves_values(node))) return no_kernel;
-  for (const std::string& tensor :
-       {node.output(0), rule == rules.end() || is(node, "Gather") ? node.input(0) : input_of(node, 1)}) {
+  std::vector operands{node.output(0), node.input(0)};
+  if (rule != rules.end() && !is(node, "Gather")) operands.push_back(input_of(node, 1));
+  for (const std::string& tensor : operands) {
     const DType type = editor.dtype(tensor).value_or(DType::float32);
     if (type != DType::float32)
       return fmt::format("it computes in {}, and only float32 is quantized", name_of(type));

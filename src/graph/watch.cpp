@@ -1,6 +1,9 @@
 #include "graph/watch.h"
 
+#include <algorithm>
+
 #include "graph/activations.h"
+#include "graph/channel_order.h"
 #include "graph/layer.h"
 
 namespace bitgauge::graph {
@@ -8,11 +11,14 @@ namespace bitgauge::graph {
 std::vector<Watch> watch_list(Model& model, const PlanOptions& also) {
   std::map<std::string, Watch> watches;
   std::set<std::string> at_products;
+  // Statistics files do not record the axis, so the choice of it is part of their format.
   const auto by_channel = [&](const std::string& tensor, ChannelAxis axis) {
     watches.try_emplace(tensor, Watch{.range = false}).first->second.axis = axis;
   };
   const Editor editor(model.document());
-  for (const PlanOptions& options : {also, {.target = Target::portable}, {.target = Target::tensorrt}}) {
+  std::vector<PlanOptions> drafts{{.target = Target::portable}, {.target = Target::tensorrt}};
+  if (std::ranges::count(drafts, also) == 0) drafts.insert(drafts.begin(), also);
+  for (const PlanOptions& options : drafts) {
     const Plan plan = draft_plan(model, options);
     for (const std::string& tensor : plan.calibrated) watches[tensor].range = true;
     for (const Step& step : plan.steps) {
@@ -21,12 +27,17 @@ std::vector<Watch> watch_list(Model& model, const PlanOptions& also) {
       const ChannelAxis axis = step.weight_axis ? input_channel_axis(editor, node) : ChannelAxis::none;
       if (axis == ChannelAxis::none) continue;
       by_channel(node.input(0), axis);
-      if (is(node, "Conv") && activation_floor(editor, step.results[0])) by_channel(step.results[0], axis);
+      const std::string& result = step.results[0];
+      if (is(node, "Conv") && (activation_floor(editor, result) || is_gated(editor, result)))
+        by_channel(result, axis);
     }
   }
+  const std::set<std::string> channels_first = channels_first_tensors(model);
   std::vector<Watch> list;
   for (auto& [tensor, watch] : watches) {
-    watch.by_token = at_products.contains(tensor) && watch.axis != ChannelAxis::second;
+    watch.at_product = at_products.contains(tensor);
+    watch.channels_first = channels_first.contains(tensor);
+    watch.floor = activation_floor(editor, tensor);
     watch.tensor = tensor;
     list.push_back(std::move(watch));
   }

@@ -1,7 +1,7 @@
 // What calibration observes.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,17 +9,18 @@
 
 namespace bitgauge::graph {
 
-enum class ChannelAxis : std::uint8_t { none, second, last };
-
 struct Watch {
   std::string tensor;
   /// Whether it needs a range, and so a sketch.
   bool range = true;
   /// Unless `none`, the repairs want statistics for each of its channels.
   ChannelAxis axis = ChannelAxis::none;
-  /// Whether a product reads or gives it. Only then do its first axes count tokens, some of which may be
-  /// padding.
-  bool by_token = false;
+  /// Whether a product reads or gives it. Only then is its padding left out.
+  bool at_product = false;
+  /// Whether it is among the `channels_first_tensors`.
+  bool channels_first = false;
+  /// The value below which the activation after it is flat, so that its range need reach no lower.
+  std::optional<float> floor;
 };
 
 /// What any plan for the prepared model can want, with the options of every target and with `also`. So one

@@ -151,8 +151,8 @@ Written write_qdq(Model& model, const Plan& plan, const Calibration& calibration
   return written;
 }
 
-Target target_of(const Model& model) {
-  return from_word<Target>(model.metadata(target_key).value_or("")).value_or(Target::portable);
+std::optional<Target> target_of(const Model& model) {
+  return from_word<Target>(model.metadata(target_key).value_or(""));
 }
 
 }  // namespace bitgauge::graph

@@ -20,7 +20,7 @@ struct Written {
 /// channels of `calibration` serve to repair weights and biases.
 Written write_qdq(Model& model, const Plan& plan, const Calibration& calibration = {});
 
-/// The target that `write_qdq` recorded in a model; portable for a model from elsewhere.
-Target target_of(const Model& model);
+/// The target that `write_qdq` recorded in a model; none for a model from elsewhere.
+std::optional<Target> target_of(const Model& model);
 
 }  // namespace bitgauge::graph

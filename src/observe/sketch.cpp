@@ -81,6 +81,26 @@ Sketch Sketch::with_counters(std::span<const std::int64_t> counters) const {
   return total;
 }
 
+Sketch Sketch::raised_to(float floor) const {
+  Sketch result = *this;
+  if (counts_.min >= floor) return result;
+  auto& [octaves, zeros, non_finite, min, max] = result.counts_;
+  const auto key = static_cast<int>(kernels::sketch_key(floor));
+  const int last_octave = key / kernels::sketch_bins_per_octave;
+  const int last_bin = key % kernels::sketch_bins_per_octave;
+  // Lower values have greater keys.
+  std::int64_t raised = 0;
+  for (auto each = octaves.lower_bound(last_octave); each != octaves.end(); ++each) {
+    for (std::int64_t& count : std::span(each->second).subspan(each->first == last_octave ? last_bin : 0))
+      raised += std::exchange(count, 0);
+  }
+  octaves.erase(octaves.upper_bound(last_octave), octaves.end());
+  octaves[last_octave][last_bin] = raised;
+  min = floor;
+  max = std::max(max, floor);
+  return result;
+}
+
 std::int64_t Sketch::finite() const {
   std::int64_t total = counts_.zeros;
   for (const auto& entry : counts_.octaves)

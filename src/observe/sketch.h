@@ -21,6 +21,8 @@ class Sketch {
   void merge(const Sketch& other);
   /// This and what a GPU has counted, from a copy of its `kernels::sketch_counters` counters on the host.
   Sketch with_counters(std::span<const std::int64_t> counters) const;
+  /// As if every value below `floor`, which must be negative, had been `floor`.
+  Sketch raised_to(float floor) const;
 
   const kernels::SketchCounts& counts() const { return counts_; }
   /// How many finite values were seen, zeros included.

@@ -24,7 +24,8 @@ CalibrateSummary calibrate(const CalibrateOptions& options) {
   graph::prepare(model);
 
   const auto start = std::chrono::steady_clock::now();
-  const Statistics statistics = gather_statistics(model, fingerprint_model(model.files()), *dataset, options);
+  const Statistics statistics =
+      gather_statistics(model, fingerprint_model(model.files()), graph::watch_list(model), *dataset, options);
   CalibrateSummary summary{.float_model = describe_file(model),
                            .data = statistics.data,
                            .shard = options.shard,

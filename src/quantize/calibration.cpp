@@ -14,23 +14,25 @@ std::int64_t observe_tensors(const graph::Model& model, std::span<const graph::W
   const std::int64_t samples =
       pass.run("calibrating", progress, [&](const data::Batch& batch) { session.run(batch.inputs); });
   for (std::size_t index = 0; index < watches.size(); ++index) {
-    const auto& [tensor, range, axis, by_token] = watches[index];
-    if (range) observations.sketches[tensor] = session.observed()[index].sketch;
-    if (axis != graph::ChannelAxis::none) observations.channels[tensor] = session.observed()[index].channels;
+    const graph::Watch& watch = watches[index];
+    const engine::Observed& observed = session.observed()[index];
+    if (watch.range) observations.sketches[watch.tensor] = observed.sketch;
+    if (watch.axis != graph::ChannelAxis::none) observations.channels[watch.tensor] = observed.channels;
   }
   return samples;
 }
 
-Statistics gather_statistics(graph::Model& model, Fingerprint model_print, const data::Dataset& dataset,
-                             const CalibrateOptions& options, const graph::PlanOptions& also, bool hold_out) {
+Statistics gather_statistics(const graph::Model& model, Fingerprint model_print,
+                             std::span<const graph::Watch> watches, const data::Dataset& dataset,
+                             const CalibrateOptions& options, bool hold_out) {
   Statistics statistics{.model = model_print,
                         .dataset = fingerprint_data(dataset.files()),
                         .data = describe(dataset, options.data),
                         .batch = options.data.batch.value_or(0),
                         .shard = options.shard};
-  statistics.shard_samples = observe_tensors(model, graph::watch_list(model, also),
-                                             {dataset, statistics.data.samples, options.shard, hold_out},
-                                             options.threads, options.progress, statistics.observations);
+  statistics.shard_samples =
+      observe_tensors(model, watches, {dataset, statistics.data.samples, options.shard, hold_out},
+                      options.threads, options.progress, statistics.observations);
   return statistics;
 }
 
@@ -39,21 +41,32 @@ RangeOptions range_options(const QuantizeOptions& options) {
   return {options.method, symmetric ? 255 : 256, symmetric, options.percentile};
 }
 
-graph::Calibration choose_ranges(const Observations& observations, const QuantizeOptions& options) {
+graph::Calibration choose_ranges(std::span<const graph::Watch> watches, const Observations& observations,
+                                 const QuantizeOptions& options) {
   graph::Calibration calibration;
-  const Sketches& sketches = observations.sketches;
-  for (std::int64_t done = 0; const auto& [tensor, sketch] : sketches) {
-    announce(options.progress, "choosing ranges", done++, std::ssize(sketches));
+  const RangeOptions method = range_options(options);
+  for (std::int64_t done = 0; const graph::Watch& watch : watches) {
+    announce(options.progress, "choosing ranges", done++, std::ssize(watches));
+    const std::string& tensor = watch.tensor;
+    const auto totals = observations.channels.find(tensor);
+    if (totals != observations.channels.end() && watch.axis != graph::ChannelAxis::none) {
+      if (auto channels = totals->second.channels())
+        calibration.measured[tensor] = {watch.axis, std::move(*channels)};
+    }
+    const auto found = observations.sketches.find(tensor);
+    if (found == observations.sketches.end()) continue;
+    const observe::Sketch& sketch = found->second;
     if (sketch.finite() == 0) {
       calibration.unusable[tensor] = "held no finite value";
     } else if (sketch.finite() == sketch.counts().zeros) {
       calibration.unusable[tensor] = "held only zeros";
+    } else if (watch.floor && !method.symmetric) {
+      Range& range = calibration.ranges[tensor] =
+          observe::search_range(sketch.raised_to(*watch.floor), method);
+      range.min = std::max<double>(range.min, *watch.floor);  // A search may overshoot by part of a step.
     } else {
-      calibration.ranges[tensor] = observe::search_range(sketch, range_options(options));
+      calibration.ranges[tensor] = observe::search_range(sketch, method);
     }
-  }
-  for (const auto& [tensor, totals] : observations.channels) {
-    if (auto channels = totals.channels()) calibration.channels[tensor] = std::move(*channels);
   }
   return calibration;
 }

@@ -13,14 +13,16 @@ std::int64_t observe_tensors(const graph::Model& model, std::span<const graph::W
                              const Pass& pass, int threads, const Progress& progress,
                              Observations& observations);
 
-/// One pass of a prepared model over a shard, for every target and for `also`.
-Statistics gather_statistics(graph::Model& model, Fingerprint model_print, const data::Dataset& dataset,
-                             const CalibrateOptions& options, const graph::PlanOptions& also = {},
-                             bool hold_out = false);
+/// One pass of a prepared model over a shard.
+Statistics gather_statistics(const graph::Model& model, Fingerprint model_print,
+                             std::span<const graph::Watch> watches, const data::Dataset& dataset,
+                             const CalibrateOptions& options, bool hold_out = false);
 
 RangeOptions range_options(const QuantizeOptions& options);
 
-graph::Calibration choose_ranges(const Observations& observations, const QuantizeOptions& options);
+/// `watches` say what the `observations` are of. Statistics from a file may lack some of them.
+graph::Calibration choose_ranges(std::span<const graph::Watch> watches, const Observations& observations,
+                                 const QuantizeOptions& options);
 
 /// For rescaled tensors, whose ranges so far are their extremes with room to spare. Each loses the share that
 /// the method would clip from its sketch, and keeps the room.

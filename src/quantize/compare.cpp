@@ -6,7 +6,6 @@
 #include "core/fail.h"
 #include "engine/session.h"
 #include "quantize/pass.h"
-#include "quantize/score.h"
 
 namespace bitgauge::pipeline {
 namespace {
@@ -39,6 +38,14 @@ std::pair<Milliseconds, Milliseconds> time_both(const Session& first, const Sess
 void judge_noise(const NoiseMeter& meter, const std::string& name, Comparison& comparison,
                  std::vector<std::string>& warnings) {
   const std::string output = "output " + quote(name);
+  const std::optional<OutputNoise> noise = meter.result(name);
+  if (meter.mismatched_batches() > 0 && !noise) {
+    warnings.push_back(
+        output +
+        " has different shapes in the two models, so its error is not measured; the model draws "
+        "random numbers, or layers decide that shape and need --exclude");
+    return;
+  }
   if (meter.mismatched_batches() > 0) {
     warnings.push_back(
         fmt::format("{} has different shapes in the two models for {} batch(es), which its figures leave out",
@@ -48,7 +55,6 @@ void judge_noise(const NoiseMeter& meter, const std::string& name, Comparison& c
     warnings.push_back(fmt::format("{} has {} NaN or infinite values that the float model does not give",
                                    output, meter.non_finite()));
   }
-  const std::optional<OutputNoise> noise = meter.result(name);
   if (!noise) {
     warnings.push_back(output + " has no finite values to compare");
     return;
@@ -56,7 +62,8 @@ void judge_noise(const NoiseMeter& meter, const std::string& name, Comparison& c
   comparison.outputs.push_back(*noise);
   if (noise->sqnr < noisy_output) {
     warnings.push_back(
-        fmt::format("{} is noisy, at {:.1f} dB; check the preprocessing, or set a budget with --min-sqnr",
+        fmt::format("{} is noisy, at {:.1f} dB; check the preprocessing, look with --report, or set a budget "
+                    "with --min-sqnr",
                     output, noise->sqnr));
   } else if (noise->worst_channel && noise->worst_channel->sqnr < lost_channel) {
     const auto& [axis, index, sqnr] = *noise->worst_channel;
@@ -92,7 +99,7 @@ Comparison compare(const data::Dataset& dataset, const CompareOptions& options,
                : index;
   };
 
-  Score score(reference, options.labels);
+  Score score(reference, options.layout, options.labels);
   data::Batch first;
   Pass{dataset, options.samples}.run("comparing", options.progress, [&](data::Batch& batch) {
     std::vector<Tensor> given = (simulated ? *simulated : quantized).run(batch.inputs).outputs;
@@ -105,7 +112,7 @@ Comparison compare(const data::Dataset& dataset, const CompareOptions& options,
 
   for (std::size_t index = 0; index < names.size(); ++index)
     judge_noise(score.meters[index], names[index], comparison, warnings);
-  if (const Top1& top1 = score.top1; top1.samples == options.samples) {
+  if (const Top1& top1 = score.top1; top1.samples == options.samples && score.meters[0].result(names[0])) {
     comparison.top1_agreement = top1.share(top1.agreeing);
     if (!options.labels.empty()) {
       comparison.float_accuracy = top1.share(top1.float_right);
@@ -118,8 +125,8 @@ Comparison compare(const data::Dataset& dataset, const CompareOptions& options,
       time_both(reference, quantized, first, options.progress);
   if (comparison.int8_time > comparison.float_time && options.target != Target::tensorrt) {
     warnings.push_back(
-        fmt::format("the INT8 model is slower on this host, {:.3g} ms against {:.3g}; small or thin layers "
-                    "gain less than converting costs",
+        fmt::format("the INT8 model is slower on this host, {:.3g} ms against {:.3g}; `bitgauge profile "
+                    "--layers` shows where",
                     comparison.int8_time.count(), comparison.float_time.count()));
   }
   return comparison;

@@ -8,6 +8,7 @@
 
 #include "bitgauge/quantize.h"
 #include "data/dataset.h"
+#include "quantize/score.h"
 
 namespace bitgauge::pipeline {
 
@@ -16,6 +17,8 @@ struct CompareOptions {
   std::filesystem::path int8_model;
   /// What errors call the INT8 model.
   std::string int8_name;
+  /// Of the float model.
+  OutputLayout layout;
   Target target = Target::portable;
   std::int64_t samples = 0;
   /// By sample index; may be empty.

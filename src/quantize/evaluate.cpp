@@ -1,10 +1,9 @@
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "bitgauge/quantize.h"
 #include "core/fail.h"
 #include "data/labels.h"
+#include "engine/inputs.h"
 #include "graph/write_qdq.h"
 #include "quantize/compare.h"
 #include "quantize/output_file.h"
@@ -16,20 +15,25 @@ namespace {
 /// What is needed of a model once its weights have been let go.
 struct Outline {
   explicit Outline(const graph::Model& model)
-      : file(pipeline::describe_file(model)), inputs(model.inputs()), target(graph::target_of(model)) {}
-
-  std::string signature() const {
-    std::vector<std::string> parts;
-    parts.reserve(inputs.size());
-    for (const InputSpec& input : inputs)
-      parts.push_back(fmt::format("{} {}", name_of(input.dtype), quote(input.name)));
-    return fmt::format("{}", fmt::join(parts, ", "));
-  }
+      : file(pipeline::describe_file(model)),
+        inputs(model.inputs()),
+        layout(pipeline::output_layout(model)),
+        target(graph::target_of(model)) {}
 
   FileSummary file;
   std::vector<InputSpec> inputs;
-  Target target;
+  pipeline::OutputLayout layout;
+  std::optional<Target> target;
 };
+
+/// Whether one tensor could feed both.
+bool alike(const InputSpec& first, const InputSpec& second) {
+  const auto agree = [](std::int64_t a, std::int64_t b) {
+    return a == b || a == InputSpec::dynamic || b == InputSpec::dynamic;
+  };
+  return first.name == second.name && first.dtype == second.dtype &&
+         (!first.shape || !second.shape || std::ranges::equal(*first.shape, *second.shape, agree));
+}
 
 }  // namespace
 
@@ -39,20 +43,27 @@ EvaluateSummary evaluate(const EvaluateOptions& options) {
   announce(options.progress, "reading");
   const Outline reference(graph::Model::load(options.float_model));
   const Outline quantized(graph::Model::load(options.int8_model));
-  if (reference.signature() != quantized.signature()) {
-    fail("{} takes {}, but {} takes {}", quote(options.float_model.string()), reference.signature(),
-         quote(options.int8_model.string()), quantized.signature());
+  if (!std::ranges::equal(reference.inputs, quantized.inputs, alike)) {
+    fail("{} takes {}, but {} takes {}", quote(options.float_model.string()),
+         engine::describe_inputs(reference.inputs), quote(options.int8_model.string()),
+         engine::describe_inputs(quantized.inputs));
   }
 
   const auto dataset = data::open_dataset(options.data, reference.inputs);
   const auto labels =
       options.labels.empty() ? std::vector<std::int64_t>() : data::read_labels(options.labels, *dataset);
   EvaluateSummary summary{reference.file, quantized.file, describe(*dataset, options.data)};
+  if (reference.target && !quantized.target) {
+    summary.warnings.push_back(
+        fmt::format("the models seem swapped: {} is INT8, and the float one goes first",
+                    quote(options.float_model.string())));
+  }
   summary.comparison = compare(*dataset,
                                {.float_model = options.float_model,
                                 .int8_model = options.int8_model,
                                 .int8_name = quote(options.int8_model.string()),
-                                .target = quantized.target,
+                                .layout = reference.layout,
+                                .target = quantized.target.value_or(Target::portable),
                                 .samples = summary.data.samples,
                                 .labels = labels,
                                 .threads = options.threads,

@@ -9,7 +9,6 @@
 namespace bitgauge::pipeline {
 namespace {
 
-constexpr double decibel_limit = 300;
 /// With fewer values than this, a channel's ratio is mostly chance.
 constexpr std::int64_t least_channel_values = 8;
 
@@ -24,6 +23,18 @@ std::vector<int> channel_axes(const Dims& shape) {
 
 }  // namespace
 
+std::vector<data::Stretch> real_values(const Dims& shape, bool channels_first, const data::Batch& batch,
+                                       const data::Padding& padding) {
+  std::vector<data::Stretch> stretches = padding.real_values(shape, channels_first);
+  if (shape.empty() || shape[0] != batch.rows) return stretches;
+  const std::int64_t repeats = element_count(shape) / batch.rows * batch.samples;
+  for (auto& [begin, end] : stretches) {
+    begin = std::min(begin, repeats);
+    end = std::min(end, repeats);
+  }
+  return stretches;
+}
+
 Values::Values(const Tensor& tensor, std::int64_t samples, std::int64_t rows) : shape(tensor.shape()) {
   if (!shape.empty() && shape[0] == rows) parts = shape[0] = samples;
   values.resize(element_count(shape));
@@ -34,25 +45,13 @@ Values::Values(const Tensor& tensor, std::int64_t samples, std::int64_t rows) : 
   });
 }
 
-void Values::leave_out(const data::Padding& padding, const Dims& whole) {
-  const std::span<const std::uint8_t> real = padding.real_positions(whole);
-  if (real.empty()) return;
-  const std::size_t each = element_count(whole) / real.size();
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    if (real[i / each] == 0) values[i] = NAN;
+void Values::keep_only(std::span<const data::Stretch> stretches) {
+  auto rest = values.begin();
+  for (const auto [begin, end] : stretches) {
+    std::fill(rest, values.begin() + begin, NAN);
+    rest = values.begin() + end;
   }
-}
-
-void NoiseMeter::Power::add(double reference, double quantized) {
-  if (!std::isfinite(reference) || !std::isfinite(quantized)) return;
-  signal += reference * reference;
-  noise += (quantized - reference) * (quantized - reference);
-  ++count;
-}
-
-double NoiseMeter::Power::decibels() const {
-  return noise == 0 ? decibel_limit
-                    : std::clamp(10 * std::log10(signal / noise), -decibel_limit, decibel_limit);
+  std::fill(rest, values.end(), NAN);
 }
 
 void NoiseMeter::add_cosines(const Values& reference, const Values& quantized) {

@@ -1,20 +1,27 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
 #include "bitgauge/summary.h"
 #include "bitgauge/tensor.h"
+#include "data/dataset.h"
 #include "data/padding.h"
+#include "quantize/power.h"
 
 namespace bitgauge::pipeline {
+
+/// The stretches of a tensor that are neither padding nor the repeats that fill up a fixed batch.
+std::vector<data::Stretch> real_values(const Dims& shape, bool channels_first, const data::Batch& batch,
+                                       const data::Padding& padding);
 
 /// The values of the real samples of one output, as float64.
 struct Values {
   Values(const Tensor& tensor, std::int64_t samples, std::int64_t rows);
 
-  /// Makes NaN of the padded positions, so that a NoiseMeter skips them. `whole` is the tensor's shape.
-  void leave_out(const data::Padding& padding, const Dims& whole);
+  /// Makes NaN of all other values, so that a NoiseMeter skips them.
+  void keep_only(std::span<const data::Stretch> stretches);
 
   Dims shape;
   std::vector<double> values;
@@ -35,14 +42,6 @@ class NoiseMeter {
   std::int64_t mismatched_batches() const { return mismatched_batches_; }
 
  private:
-  struct Power {
-    double signal = 0;
-    double noise = 0;
-    std::int64_t count = 0;
-
-    void add(double reference, double quantized);
-    double decibels() const;
-  };
   struct Axis {
     int axis;
     std::vector<Power> channels;

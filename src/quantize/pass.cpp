@@ -28,11 +28,13 @@ DataSummary describe(const data::Dataset& dataset, const DataOptions& options) {
 std::int64_t Pass::run(std::string_view stage, const Progress& progress,
                        const std::function<void(data::Batch&)>& body) const {
   const auto stream = dataset.stream(samples, shard);
-  const std::int64_t share = (samples + shard.count - 1) / shard.count;
+  const std::int64_t share = std::min(enough, (samples + shard.count - 1) / shard.count);
   std::int64_t done = 0;
   announce(progress, stage, done, share);
   std::int64_t used = 0;
-  for (std::int64_t number = shard.index; auto batch = stream->next(); number += shard.count) {
+  for (std::int64_t number = shard.index; used < enough; number += shard.count) {
+    std::optional<data::Batch> batch = stream->next();
+    if (!batch) break;
     done += batch->samples;
     if (hold_out && number % held_out.count == held_out.index) continue;
     used += batch->samples;

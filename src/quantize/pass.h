@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <string_view>
 
 #include "bitgauge/quantize.h"
@@ -30,6 +31,8 @@ struct Pass {
   Shard shard;
   /// Whether to pass over the batches that are `held_out`.
   bool hold_out = false;
+  /// The pass ends early, with the batch that brings it to this many samples.
+  std::int64_t enough = std::numeric_limits<std::int64_t>::max();
 
   /// Gives `body` each batch, and returns how many samples they held.
   /// An Error from `body` gains the name of the batch's file.

@@ -54,13 +54,14 @@ class Job {
   void prepare() {
     plan_options_ = prepare_with_exclusions(model_, options_, summary_.warnings);
     start_ = std::chrono::steady_clock::now();
+    if (options_.mode == Mode::calibrated) watches_ = graph::watch_list(model_, plan_options_);
   }
 
   Statistics gather(Shard shard) {
     return gather_statistics(
-        model_, merger_.model(), *dataset_,
+        model_, merger_.model(), watches_, *dataset_,
         {.data = options_.data, .shard = shard, .threads = options_.threads, .progress = options_.progress},
-        plan_options_, holds_out());
+        holds_out());
   }
 
   void add(Statistics part) {
@@ -81,6 +82,7 @@ class Job {
   }
 
   QuantizeSummary finish(OutputFile& output) && {
+    const OutputLayout layout = output_layout(model_);
     const std::filesystem::path staged = output.stage(rewrite());
     const std::string name = "the INT8 model";
     if (dataset_ && options_.verify > 0) {
@@ -88,6 +90,7 @@ class Job {
                                     {.float_model = options_.model,
                                      .int8_model = staged,
                                      .int8_name = name,
+                                     .layout = layout,
                                      .target = options_.target,
                                      .samples = std::min(options_.verify, dataset_->summary().available),
                                      .threads = options_.threads,
@@ -110,11 +113,14 @@ class Job {
     return needs_unseen_samples(options_.budget) && options_.statistics.empty() &&
            options_.mode == Mode::calibrated;
   }
-  Fingerprint data_print() const { return fingerprint_data(dataset_->files()); }
+  Fingerprint data_print() {
+    if (!data_print_) data_print_ = fingerprint_data(dataset_->files());
+    return *data_print_;
+  }
   std::int64_t samples() const { return describe(*dataset_, options_.data).samples; }
 
   /// The pass that gave the statistics, if it can be made again.
-  std::optional<Pass> same_pass() const {
+  std::optional<Pass> same_pass() {
     if (!dataset_ || !dataset_->repeats()) return std::nullopt;
     const std::optional<std::int64_t> count =
         options_.statistics.empty() ? samples() : merger_.whole_pass(data_print());
@@ -125,7 +131,7 @@ class Job {
   graph::Calibration calibrate() {
     summary_.data = merger_.summary(summary_.warnings);
     Observations& observations = merger_.observations();
-    graph::Calibration calibration = choose_ranges(observations, options_);
+    graph::Calibration calibration = choose_ranges(watches_, observations, options_);
     note_bad_values(observations.sketches, calibration, summary_);
 
     announce(options_.progress, "evening out channels");
@@ -155,11 +161,17 @@ class Job {
 
     announce(options_.progress, "writing");
     const graph::Plan plan = graph::make_plan(model_, plan_options_, calibration);
+    if (plan.steps.empty() && !calibration.unusable.empty()) {
+      const auto& [tensor, cause] = *calibration.unusable.begin();
+      const std::string source = summary_.data.path.string();
+      fail("no node could be quantized: on the samples{}, tensor {} {}",
+           source.empty() ? "" : " of " + quote(source), quote(tensor), cause);
+    }
     if (plan.steps.empty())
       summary_.warnings.emplace_back("no node could be quantized, so the model that was written is float");
     summary_.integer_nodes = plan.integer_nodes;
     summary_.float_nodes = plan.float_nodes;
-    report_.note_plan(model_, plan, merger_.observations().sketches);
+    report_.note_plan(model_, plan, calibration, merger_.observations().sketches);
     graph::Written written = graph::write_qdq(model_, plan, calibration);
     summary_.repairs.corrected_biases = written.corrected_biases;
     summary_.repairs.narrowed_weights = written.narrowed_weights;
@@ -172,8 +184,10 @@ class Job {
   StatisticsMerger merger_;
   QuantizeSummary summary_;
   std::unique_ptr<data::Dataset> dataset_;
+  std::optional<Fingerprint> data_print_;
   std::vector<std::int64_t> labels_;
   graph::PlanOptions plan_options_;
+  std::vector<graph::Watch> watches_;
   ReportFile report_;
   std::chrono::steady_clock::time_point start_;
 };

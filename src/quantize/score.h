@@ -1,6 +1,7 @@
 // How far one model's outputs are from another's.
 #pragma once
 
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "bitgauge/target.h"
 #include "data/dataset.h"
 #include "engine/session.h"
+#include "graph/model.h"
 #include "quantize/noise.h"
 
 namespace bitgauge::pipeline {
@@ -16,28 +18,47 @@ namespace bitgauge::pipeline {
 /// do not exist.
 bool needs_simulation(Target target);
 
-/// Counts top-1 matches, for a model whose first output has a row of class scores for each sample.
+/// What a model's graph says of its outputs, and their shapes do not.
+struct OutputLayout {
+  std::set<std::string> channels_first;
+  /// Tensors with class scores on their last axis. Only a name tells those from hidden states.
+  std::set<std::string> logits;
+};
+
+OutputLayout output_layout(const graph::Model& model);
+
+/// Counts top-1 matches in a model's first output.
 struct Top1 {
+  /// Those whose output held scores, and the rows of scores in them.
   std::int64_t samples = 0;
+  std::int64_t rows = 0;
   std::int64_t agreeing = 0;
   std::int64_t float_right = 0;
   std::int64_t int8_right = 0;
+  std::int64_t first_classes = 0;
 
-  void add(const Values& reference, const Values& quantized, const data::Batch& batch,
-           std::span<const std::int64_t> labels);
-  double share(std::int64_t count) const { return static_cast<double>(count) / static_cast<double>(samples); }
+  /// For an output that may have one row of class scores for each sample.
+  void add_samples(const Values& reference, const Values& quantized, const data::Batch& batch,
+                   std::span<const std::int64_t> labels);
+  /// For one of [batch, positions, classes]. Only the positions in `real` count.
+  void add_positions(const Values& reference, const Values& quantized, const data::Batch& batch,
+                     std::span<const data::Stretch> real);
+  double share(std::int64_t count) const { return static_cast<double>(count) / static_cast<double>(rows); }
 };
 
 struct Score {
   /// `labels` are by sample index, and may be empty.
-  Score(const engine::Session& reference, std::span<const std::int64_t> labels);
+  Score(const engine::Session& reference, const OutputLayout& layout, std::span<const std::int64_t> labels);
 
   /// Both lists are in the order of the reference's outputs. Padded positions are left out.
   void add(const data::Batch& batch, std::span<const Tensor> expected, std::span<const Tensor> actual);
 
   std::vector<std::string> input_names;
   std::span<const std::int64_t> labels;
+  /// Both for each output.
+  std::vector<bool> has_channels_first;
   std::vector<NoiseMeter> meters;
+  bool begins_with_logits;
   Top1 top1;
   std::int64_t samples = 0;
 };

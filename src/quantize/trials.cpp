@@ -4,13 +4,16 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "graph/channel_order.h"
 #include "graph/write_qdq.h"
-#include "quantize/score.h"
 
 namespace bitgauge::pipeline {
 namespace {
 
 constexpr std::int64_t ranking_samples = 4;
+/// Room for the class scores of some 8,000 ImageNet samples.
+constexpr std::size_t most_kept_bytes = std::size_t{32} << 20;
+constexpr std::string_view stage = "judging the budget";
 
 /// An output with new NaNs, or with another shape, counts as all noise.
 std::vector<double> decibels(const Score& score) {
@@ -29,16 +32,15 @@ std::vector<double> decibels(const Score& score) {
 
 }  // namespace
 
-Trials::Trials(const BudgetTask& task) : task_(task), store_(task.model) {
+Trials::Trials(const BudgetTask& task)
+    : task_(task), store_(task.model), layout_{graph::channels_first_tensors(task.model)} {
   const engine::Session reference = open_reference();
-  const auto stream = task.samples.dataset.stream(task.samples.samples, task.samples.shard);
-  for (std::int64_t samples = 0; samples < ranking_samples;) {
-    std::optional<data::Batch> batch = stream->next();
-    if (!batch) break;
-    samples += batch->samples;
-    std::vector<Tensor> expected = reference.run(batch->inputs).outputs;
-    probes_.push_back({std::move(*batch), std::move(expected)});
-  }
+  Pass pass = task.samples;
+  pass.enough = ranking_samples;
+  pass.run(stage, task.options.progress, [&](data::Batch& batch) {
+    std::vector<Tensor> expected = reference.run(batch.inputs).outputs;
+    probes_.push_back({std::move(batch), std::move(expected)});
+  });
   if (probes_.empty()) {
     fail(
         "a budget is judged on samples that calibration does not see, so --data needs at least two batches; "
@@ -72,7 +74,7 @@ std::filesystem::path Trials::write(const graph::PlanOptions& plan) {
 
 double Trials::noise(const graph::PlanOptions& plan) {
   const engine::Session session = open(write(plan));
-  Score score(session, {});
+  Score score(session, layout_, {});
   for (const auto& [batch, expected] : probes_) score.add(batch, expected, session.run(batch.inputs).outputs);
   double total = 0;
   for (const double sqnr : decibels(score)) total += std::pow(10, -sqnr / 10);
@@ -86,15 +88,20 @@ BudgetSummary Trials::judge(const graph::PlanOptions& plan) {
   if (!needs_unseen_samples(task_.options.budget)) return result;
 
   const engine::Session session = open(path);
-  const engine::Session reference = open_reference();
-  Score score(reference, task_.labels);
-  const auto stream = task_.samples.dataset.stream(task_.samples.samples, task_.samples.shard);
-  while (!task_.labels.empty() || score.samples < most_judged_samples) {
-    const std::optional<data::Batch> batch = stream->next();
-    if (!batch) break;
-    announce(task_.options.progress, "judging the budget");
-    score.add(*batch, reference.run(batch->inputs).outputs, session.run(batch->inputs).outputs);
-  }
+  std::optional<engine::Session> reference;
+  Score score(session, layout_, task_.labels);
+  Pass pass = task_.samples;
+  if (task_.labels.empty()) pass.enough = most_judged_samples;
+  std::size_t next = 0;
+  pass.run(stage, task_.options.progress, [&](const data::Batch& batch) {
+    const std::size_t number = next++;
+    if (number < kept_.size()) return score.add(batch, kept_[number], session.run(batch.inputs).outputs);
+    if (!reference) reference.emplace(open_reference());
+    std::vector<Tensor> expected = reference->run(batch.inputs).outputs;
+    score.add(batch, expected, session.run(batch.inputs).outputs);
+    for (const Tensor& output : expected) bytes_seen_ += sizeof output + output.bytes().size();
+    if (bytes_seen_ <= most_kept_bytes) kept_.push_back(std::move(expected));
+  });
   result.samples = score.samples;
   result.sqnr = std::ranges::min(decibels(score));
   if (!task_.labels.empty())

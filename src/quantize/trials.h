@@ -2,11 +2,13 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "engine/session.h"
 #include "graph/trial_store.h"
 #include "quantize/budget.h"
+#include "quantize/score.h"
 
 namespace bitgauge::pipeline {
 
@@ -34,7 +36,12 @@ class Trials {
 
   const BudgetTask& task_;
   graph::TrialStore store_;
+  OutputLayout layout_;  // Without logits, since no budget goes by their agreement.
   std::vector<Probe> probes_;
+  /// The float model's outputs for the first batches that `judge` sees, up to a fixed size. Only for those
+  /// beyond does it load and run that model again.
+  std::vector<std::vector<Tensor>> kept_;
+  std::size_t bytes_seen_ = 0;
   std::optional<double> float_metric_;
   std::int64_t count_ = 0;
 };

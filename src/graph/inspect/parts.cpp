@@ -3,6 +3,8 @@
 #include <charconv>
 
 #include "core/fail.h"
+#include "graph/activations.h"
+#include "graph/channel_order.h"
 #include "graph/inspect/rename.h"
 #include "graph/model_file.h"
 
@@ -31,9 +33,17 @@ std::vector<std::size_t> parts_of_nodes(const onnx::GraphProto& graph, const Par
   return result;
 }
 
+std::vector<float> floors_of(const Editor& editor, const Calibration& calibration,
+                             const std::string& tensor) {
+  if (const std::optional<float> floor = activation_floor(editor, tensor)) return {*floor};
+  const auto found = calibration.channel_floors.find(tensor);
+  return found == calibration.channel_floors.end() ? std::vector<float>() : found->second;
+}
+
 }  // namespace
 
-Parts::Parts(const Model& model, const Plan& plan) {
+Parts::Parts(Model& model, const Plan& plan, const Calibration& calibration) {
+  const Editor editor(model.document());
   const onnx::GraphProto& graph = model.document().proto.graph();
   std::vector<const Step*> step_of(graph.node_size());
   for (const Step& step : plan.steps) {
@@ -41,6 +51,7 @@ Parts::Parts(const Model& model, const Plan& plan) {
     if (step.bias) step_of[step.bias->node] = &step;
     if (step.clamp) step_of[step.clamp->node] = &step;
   }
+  const std::set<std::string> channels_first = channels_first_tensors(model);
   std::unordered_map<int, std::size_t> part_of_leader;
   for (int index = 0; index < graph.node_size(); ++index) {
     const Step* const step = step_of[index];
@@ -48,8 +59,10 @@ Parts::Parts(const Model& model, const Plan& plan) {
     const auto [entry, is_new] = part_of_leader.try_emplace(leader, list.size());
     if (is_new) {
       const bool rounds = step != nullptr && step->kind != Step::Kind::movement;
-      list.push_back(
-          {graph.node(leader).name(), graph.node(leader).op_type(), rounds ? step->results[0] : ""});
+      const std::string result = rounds ? step->results[0] : "";
+      list.push_back({graph.node(leader).name(), graph.node(leader).op_type(), result,
+                      channels_first.contains(result),
+                      rounds ? floors_of(editor, calibration, result) : std::vector<float>()});
     }
     for (const std::string& output : graph.node(index).output()) {
       if (!output.empty()) of_tensor[output] = entry->second;

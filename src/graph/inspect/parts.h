@@ -18,11 +18,16 @@ struct Part {
   std::string op_type;
   /// The result of a step that computes on integers. Empty for the other parts.
   std::string rounded_result;
+  /// Whether that result is among the `channels_first_tensors`.
+  bool channels_first = false;
+  /// Below these the activation after it is flat, so a difference there is no error. There is none, one, or
+  /// one for each index of axis 1.
+  std::vector<float> floors;
 };
 
 struct Parts {
   /// `model` is the float model that `plan` was made for.
-  Parts(const Model& model, const Plan& plan);
+  Parts(Model& model, const Plan& plan, const Calibration& calibration);
 
   /// In the model's order.
   std::vector<Part> list;

@@ -5,6 +5,7 @@
 #include "engine/twin_session.h"
 #include "graph/inspect/twin.h"
 #include "quantize/inspect/layers.h"
+#include "quantize/noise.h"
 #include "quantize/pass.h"
 
 namespace bitgauge::pipeline {
@@ -13,28 +14,11 @@ namespace {
 /// A layer gives thousands of values for each, so a few are enough.
 constexpr std::int64_t most_samples = 8;
 
-class Energy {
- public:
-  void add(std::span<const float> exact, std::span<const float> rounded) {
-    for (std::size_t i = 0; i < exact.size(); ++i) {
-      const double value = exact[i];
-      const double error = rounded[i] - value;
-      if (!std::isfinite(error)) continue;
-      signal_ += value * value;
-      noise_ += error * error;
-    }
-  }
-
-  std::optional<double> decibels() const {
-    constexpr double limit = 300;
-    if (signal_ == 0 && noise_ == 0) return std::nullopt;
-    return std::clamp(10 * (std::log10(signal_) - std::log10(noise_)), -limit, limit);
-  }
-
- private:
-  double signal_ = 0;
-  double noise_ = 0;
-};
+/// Nothing for a layer that gave only zeros in both models.
+std::optional<double> decibels(const Power& power) {
+  if (power.signal == 0 && power.noise == 0) return std::nullopt;
+  return power.decibels();
+}
 
 }  // namespace
 
@@ -42,10 +26,12 @@ void measure_errors(const Inspection& inspection, report::Findings& findings) {
   const QuantizeOptions& options = inspection.options;
   std::vector<report::LayerFinding> layers;
   std::vector<std::string> tensors;
+  std::vector<const graph::Part*> parts;
   for (const graph::Part& part : inspection.parts.list) {
     if (part.rounded_result.empty()) continue;
     layers.push_back({part.name, part.op_type, part.rounded_result});
     tensors.push_back(part.rounded_result);
+    parts.push_back(&part);
   }
   if (layers.empty()) return;
 
@@ -55,36 +41,32 @@ void measure_errors(const Inspection& inspection, report::Findings& findings) {
   graph::write_twin(inspection.float_model, inspection.int8_model, tensors, twin);
   engine::TwinSession session(twin, options.threads);
 
-  std::vector<Energy> so_far(layers.size());
-  std::vector<Energy> alone(layers.size());
+  std::vector<Power> so_far(layers.size());
+  std::vector<Power> alone(layers.size());
   const std::int64_t wanted =
       std::min({most_samples, options.verify, inspection.dataset.summary().available});
-  const auto stream = inspection.dataset.stream(wanted, {});
-  while (findings.samples < wanted) {
-    const std::optional<data::Batch> batch = stream->next();
-    if (!batch) break;
-    const data::Padding padding(session.input_names(), batch->inputs);
-    for (std::vector<Energy>* energies : {&so_far, &alone}) {
-      session.run(batch->inputs, [&](std::size_t index, const Dims& shape, auto exact, auto rounded) {
-        // The last rows of a fixed batch may be repeats.
-        const bool by_sample = !shape.empty() && shape[0] == batch->rows;
-        const std::size_t count = by_sample ? exact.size() / batch->rows * batch->samples : exact.size();
-        const std::span<const std::uint8_t> real = padding.real_positions(shape);
-        const std::size_t each = real.empty() ? count : exact.size() / real.size();
-        for (std::size_t first = 0; first < count; first += each) {
-          if (real.empty() || real[first / each] != 0)
-            (*energies)[index].add(exact.subspan(first, each), rounded.subspan(first, each));
+  const Pass pass{.dataset = inspection.dataset, .samples = wanted, .enough = wanted};
+  findings.samples = pass.run(stage, options.progress, [&](const data::Batch& batch) {
+    const data::Padding padding(session.input_names(), batch.inputs);
+    for (std::vector<Power>* powers : {&so_far, &alone}) {
+      session.run(batch.inputs, [&](std::size_t index, const Dims& shape, auto exact, auto rounded) {
+        Power& power = (*powers)[index];
+        const std::vector<float>& floors = parts[index]->floors;
+        const std::int64_t run = floors.size() > 1 ? contiguous_strides(shape)[1] : 1;
+        for (const auto [begin, end] : real_values(shape, parts[index]->channels_first, batch, padding)) {
+          for (std::int64_t i = begin; i < end; ++i) {
+            const float floor = floors.empty() ? -HUGE_VALF : floors[i / run % std::ssize(floors)];
+            power.add(std::max(exact[i], floor), std::max(rounded[i], floor));
+          }
         }
-        return energies == &alone;
+        return powers == &alone;
       });
     }
-    findings.samples += batch->samples;
-    announce(options.progress, stage, findings.samples, std::max(findings.samples, wanted));
-  }
+  });
 
   for (std::size_t index = 0; index < layers.size(); ++index) {
-    layers[index].so_far = so_far[index].decibels();
-    layers[index].alone = alone[index].decibels();
+    layers[index].so_far = decibels(so_far[index]);
+    layers[index].alone = decibels(alone[index]);
   }
   findings.layers = std::move(layers);
 }

@@ -90,9 +90,11 @@ void ReportFile::reserve(const QuantizeOptions& options, std::span<const fs::pat
   }
 }
 
-void ReportFile::note_plan(const graph::Model& model, const graph::Plan& plan, const Sketches& sketches) {
+void ReportFile::note_plan(graph::Model& model, const graph::Plan& plan,
+                           const graph::Calibration& calibration, const Sketches& sketches) {
   if (!state_) return;
-  state_->findings.tensors = describe_tensors(plan, state_->parts.emplace(model, plan), sketches);
+  state_->findings.tensors =
+      describe_tensors(plan, state_->parts.emplace(model, plan, calibration), sketches);
   if (state_->options.verify > 0) model.save(state_->scratch.emplace().path() / float_file, true);
 }
 

@@ -21,8 +21,9 @@ class ReportFile {
   /// Fails at once if the page cannot be written, or would replace the INT8 model or one of `inputs`.
   /// `options` must outlive this object.
   void reserve(const QuantizeOptions& options, std::span<const std::filesystem::path> inputs);
-  /// `model` is the float model that `plan` was made for. None of the three is needed afterwards.
-  void note_plan(const graph::Model& model, const graph::Plan& plan, const Sketches& sketches);
+  /// `model` is the float model that `plan` was made for. No argument is needed afterwards.
+  void note_plan(graph::Model& model, const graph::Plan& plan, const graph::Calibration& calibration,
+                 const Sketches& sketches);
   /// Measures the layers, if there is a `dataset`, and writes the page beside its place.
   void stage(QuantizeSummary summary, const std::filesystem::path& int8_model, const data::Dataset* dataset);
   void commit();

@@ -80,6 +80,23 @@ TEST(Sketch, MergesToWhatOnePassGives) {
   EXPECT_EQ(whole.finite(), 5000);
 }
 
+TEST(Sketch, RaisedToAFloorIsTheSketchOfTheRaisedValues) {
+  std::mt19937 random(0);
+  for (const float mean : {-500.0F, -3.0F, 50.0F}) {
+    for (const float floor : {-0.1F, -3.0F, -4.0F, -1e6F}) {
+      std::normal_distribution<float> normal(mean, 4);
+      kernels::SketchCounts seen;
+      kernels::SketchCounts raised;
+      for (int i = 0; i < 500; ++i) {
+        const float value = normal(random);
+        count_slowly(value, seen);
+        count_slowly(std::max(value, floor), raised);
+      }
+      EXPECT_EQ(Sketch(seen).raised_to(floor), Sketch(raised)) << mean << " " << floor;
+    }
+  }
+}
+
 TEST(Sketch, KeepsFloat64BeyondFloat32Finite) {
   const std::array values{-1e300, 1.0};
   Sketch sketch;

@@ -12,6 +12,8 @@
 #include "core/fail.h"
 #include "core/scratch_folder.h"
 #include "data/file.h"
+#include "graph/editor.h"
+#include "graph/marks.h"
 #include "quantize/statistics_format.h"
 
 namespace bitgauge {
@@ -79,6 +81,19 @@ TEST_F(Pipeline, QuantizesEveryLayerForEveryTarget) {
     EXPECT_GT(sqnr, 25);
     EXPECT_EQ(summary.comparison.value_or(Comparison{}).outputs.at(0).sqnr, sqnr);
   }
+}
+
+TEST_F(Pipeline, ObserversAddOneLooseEndHoweverManyTheyAre) {
+  graph::Model model = graph::Model::load(options.model);
+  const std::vector<graph::Watch> watches{{"sum"}, {"x"}, {"first"}, {"flat"}};
+  graph::add_marks(model, watches);
+  const graph::Editor editor(model.document());
+  int loose_ends = 0;
+  for (int index = 0; index < editor.node_count(); ++index) {
+    const std::string& output = editor.node(index).output(0);
+    if (editor.consumers(output).empty() && !editor.escapes(output)) ++loose_ends;
+  }
+  EXPECT_EQ(loose_ends, 1);
 }
 
 TEST_F(Pipeline, QuantizesItsOwnOutput) {

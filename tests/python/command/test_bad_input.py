@@ -96,6 +96,10 @@ def test_bad_external_data(files, refused, location, words):
         (("--method", "percentile", "--percentile", 0.99), "percentile must be above 50"),
         (("--exclude", "steem"), '"steem" is neither a node'),
         (("-o", "missing/out.onnx"), "No such file"),
+        (("-o", ""), "--output is empty"),
+        (("--output=", "--json"), "--output is empty"),
+        (("--exclude", ""), "--exclude is empty"),
+        (("--report", ""), "--report is empty"),
         (("-o", "."), "not a regular file"),
         (("-o", "model.onnx"), "would replace the input"),
         (("-o", "data.npy"), "would replace the input"),
@@ -118,6 +122,33 @@ def test_missing_files_and_a_wrong_shape(files, refused):
     assert "channels-first" in refused(*COMMAND)
 
 
+def test_a_list_that_takes_the_model_is_named(refused):
+    message = refused("quantize", "--stats", "a.stats", "b.stats", "model.onnx", "--verify", 0)
+    assert '--stats took "model.onnx", so put the model before it' in message
+
+
+def test_data_that_leaves_nothing_to_quantize(refused):
+    np.save("data.npy", np.full((4, 3, 16, 16), np.nan, np.float32))
+    assert re.search('on the samples of "data.npy", tensor ".*" held no finite value', refused(*COMMAND))
+
+
+def test_outputs_without_a_finite_value_do_not_agree(files):
+    g = Graph()
+    onnx.save(g.model(g.Neg(g.input(["n", 5]))), "model.onnx")
+    np.save("data.npy", np.full((4, 5), np.nan, np.float32))
+    summary = summary_of("evaluate", "model.onnx", "model.onnx", "--data", "data.npy")
+    assert summary["comparison"]["top1_agreement"] is None
+
+
+def test_swapped_models_get_a_warning(files):
+    def warns(*models):
+        return "seem swapped" in str(summary_of("evaluate", *models, "--data", "data.npy")["warnings"])
+
+    summary_of(*COMMAND)
+    assert warns("model.int8.onnx", "model.onnx")
+    assert not warns("model.onnx", "model.int8.onnx")
+
+
 def test_a_full_disk(refused):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
@@ -133,7 +164,11 @@ def test_a_full_disk(refused):
 def test_models_that_cannot_be_compared(refused):
     g = Graph()
     onnx.save(g.model(g.Relu(g.input(["n", 3, 16, 16], "pixels"))), "other.onnx")
-    assert 'takes float32 "pixels"' in refused("evaluate", "model.onnx", "other.onnx", "--data", "data.npy")
+    assert 'takes "pixels" (float32' in refused("evaluate", "model.onnx", "other.onnx", "--data", "data.npy")
+    g = Graph()
+    onnx.save(g.model(g.Relu(g.input(["n", 3, 16, 20]))), "wider.onnx")
+    message = refused("evaluate", "model.onnx", "wider.onnx", "--data", "data.npy")
+    assert '"wider.onnx" takes "x" (float32 [N, 3, 16, 20])' in message
     np.savetxt("labels.csv", [10] * 40, fmt="%d")
     labelled = ("--data", "data.npy", "--labels", "labels.csv")
     assert "classes 0 to 9" in refused("evaluate", "model.onnx", "model.onnx", *labelled)

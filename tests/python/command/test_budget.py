@@ -7,8 +7,9 @@ import onnx
 import pytest
 
 import bitgauge
+from bench.process import measure
 from bench.runtime import session, sqnr
-from support.command import refusal, summary_of
+from support.command import FEW_THREADS, refusal, summary_of
 from support.graphs import Graph, input_range, run
 from support.networks import linear
 
@@ -188,3 +189,43 @@ def test_a_tied_matrix_does_not_pass_for_a_quiet_layer(g, tmp_path):
     assert "cannot be met" in refusal(
         "quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy", "--min-sqnr", 100
     )
+
+
+@pytest.mark.parametrize("broken", [1, 21], ids=["ranking", "judging"])
+def test_a_judging_sample_on_which_the_model_fails_is_named(g, tmp_path, broken):
+    y = linear(g, g.Gather(g.normal(50, 32), g.input(["n"], dtype=np.int64)), 32, 8)
+    onnx.save(g.model(y), tmp_path / "model.onnx")
+    (tmp_path / "data").mkdir()
+    for number in range(24):
+        np.save(tmp_path / f"data/{number}.npy", [50 if number == broken else number])
+    message = refusal("quantize", tmp_path / "model.onnx", "--data", tmp_path / "data", "--min-sqnr", 10)
+    assert message.startswith(f'bitgauge: on "{broken}.npy": ')
+    assert "failed to run" in message
+
+
+def test_signal_to_noise_is_judged_on_256_samples_and_reads_no_further(g, quantize):
+    y = linear(g, g.Gather(g.normal(50, 32), g.input(["n"], dtype=np.int64)), 32, 8)
+    words = np.arange(1600) % 50
+    words[17 * 64] = 50  # In the fifth batch of those that are held out.
+    budget = quantize(g.model(y), words, "--min-sqnr", 10, "--batch", 64).summary["budget"]
+    assert budget["samples"] == 256
+
+
+def test_outputs_too_large_to_keep_are_judged_alike_in_constant_memory(g, tmp_path):
+    narrow = chain(g, 3).graph.output[0].name
+    model = g.model(g.Tile(narrow, np.int64([1, 8192])))  # 1 MiB for each sample.
+    onnx.save(model, tmp_path / "model.onnx")
+    data = g.normal(640, 32)
+    np.save(tmp_path / "data.npy", data)
+    flags = ("quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy", "--min-sqnr", 27)
+    budget = summary_of(*flags, "--samples", 192, "--verify", 0)["budget"]
+    expected, actual = (
+        run(each, data[1:192:4])[0][:, :32] for each in (model, onnx.load(tmp_path / "model.int8.onnx"))
+    )
+    assert budget["made_float"] == ["layer2"]
+    assert budget["sqnr_db"] == pytest.approx(sqnr(expected, actual), abs=0.01)
+    few, many = (
+        measure(["bitgauge", *flags, "--samples", each, "--verify", 0, *FEW_THREADS]).peak_mb
+        for each in (192, 640)
+    )
+    assert many < few + 20

@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 from bench.process import measure
+from support.command import FEW_THREADS
 from support.graphs import Graph, input_range, residual_network, run
 
 METHODS = ["mse", "minmax", "percentile", "entropy"]
@@ -116,10 +117,9 @@ def test_memory_grows_with_neither_samples_nor_depth(tmp_path):
             x = g.Relu(g.conv(x, 32 if layer else 3, 32, size=1))
         onnx.save(g.model(g.GlobalAveragePool(x)), tmp_path / "model.onnx")
         np.save(tmp_path / "data.npy", g.normal(samples, 3, size, size))
-        return measure(
-            ["bitgauge", "quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy", "--verify", 0]
-        ).peak_mb
+        files = [tmp_path / "model.onnx", "--data", tmp_path / "data.npy"]
+        return measure(["bitgauge", "quantize", *files, "--verify", 0, *FEW_THREADS]).peak_mb
 
-    assert peak_mb(4, 64, 1000) < 1.05 * peak_mb(4, 64, 10)
+    assert peak_mb(4, 64, 1000) < peak_mb(4, 64, 10) + 10  # The samples have 49 MB.
     # One activation is 33 MB here, so keeping them all would add 900 MB.
     assert peak_mb(32, 512, 3) < peak_mb(4, 512, 3) + 40

@@ -1,6 +1,7 @@
 """Where a model's weights may be, how large they may be, and how deeply its graphs may nest."""
 
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -97,6 +98,8 @@ def test_mapped_weights_at_any_offset_give_the_same_model(files):
 
 
 def test_over_2_gb_of_weights_work_and_stay_external(files, monkeypatch):
+    if shutil.disk_usage(files).free < 8e9:
+        pytest.skip("it needs 8 GB of free disk space")
     g, rows, width = Graph(), 1_060_000, 256
     table_bytes = rows * width * 4
     ids = g.input(["n"], "ids", np.int64)

@@ -102,7 +102,8 @@ def test_conv_transpose_stays_float_on_cpus_and_has_axis_1_for_tensorrt(g, quant
     model = g.model(g.conv(g.ConvTranspose(x, weight, strides=[2, 2], name="up"), 64, 4))
     data = g.normal(8, 3, 8, 8)
     portable = quantize(model, data)
-    assert portable.reasons["up"] == "no integer kernel"
+    # Its channels span a factor of 1,000, so a Mul smooths them for the Conv after it.
+    assert portable.reasons == {"up": "no integer kernel", "up_out_rescaled_Mul": "no integer kernel"}
     assert portable.kernels["DequantizeLinear"] == 2
     tensorrt = quantize(model, data, "--target", "tensorrt")
     assert operands(tensorrt.model, "up", 1)[1].shape == (64,)
@@ -128,6 +129,17 @@ def test_excluding_every_layer_gives_the_float_model_and_a_warning(g, quantize):
     assert result.sqnr() > 100
 
 
+# In these graphs a Sigmoid follows one of several last layers, which makes them the heads of a detector.
+HEADS = {
+    2: {"conv0", "conv5", "conv13"},
+    12: {"conv6", "conv10"},
+    16: {"conv9", "conv14"},
+    18: {"conv0", "conv10"},
+}
+# By seed, the outputs that only heads lead to.
+WHOLLY_FLOAT = {(2, 0), (2, 1), (2, 2), (18, 1), (18, 2)}
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_random_graphs_agree_with_float_and_with_their_own_unfused_form(quantize, seed):
     g = Graph(seed)
@@ -146,7 +158,7 @@ def test_random_graphs_agree_with_float_and_with_their_own_unfused_form(quantize
         lambda: g.conv(g.Concat(pick(), pick(), axis=1), 2 * channels, channels, size=1),
         lambda: g.MaxPool(pick(), kernel_shape=[3, 3], pads=[1] * 4),
         lambda: g.Transpose(pick(), perm=[0, 1, 3, 2]),
-        lambda: g.Tanh(pick()),  # After a Sigmoid, several outputs would be the heads of a detector.
+        lambda: g.Sigmoid(pick()),
         lambda: g.Relu(pick()),
         lambda: g.Identity(pick()),
         lambda: g.Mul(pick(), g.normal(channels, 1, 1)),
@@ -155,7 +167,16 @@ def test_random_graphs_agree_with_float_and_with_their_own_unfused_form(quantize
     for _ in range(10):
         tensors.append(makers[g.random.integers(len(makers))]())
     result = quantize(g.model(*tensors[-3:]), g.normal(16, 3, 8, 8))
-    assert not FLOAT_LAYERS & result.kernels.keys()
+    heads = HEADS.get(seed, set())
+    layers = (node for node in result.summary["float_nodes"] if node["op_type"] in FLOAT_LAYERS)
+    assert {node["name"]: node["reason"] for node in layers} == dict.fromkeys(
+        heads, "it is the head of a detector"
+    )
+    ran = result.kernels
+    assert sum(ran[layer] for layer in FLOAT_LAYERS) == len(heads)
     for output in range(3):
-        assert result.sqnr(output) > 20
-        assert result.sqnr(output) == pytest.approx(result.sqnr(output, fused=False), abs=0.5)
+        fused, unfused = result.sqnr(output), result.sqnr(output, fused=False)
+        if (seed, output) in WHOLLY_FLOAT:
+            assert min(fused, unfused) > 120
+        else:
+            assert 20 < fused == pytest.approx(unfused, abs=0.5)

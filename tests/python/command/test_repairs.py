@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnx import numpy_helper
 
 from bench.runtime import sqnr
 from support.command import summary_of
@@ -149,3 +150,42 @@ def test_statistics_alone_take_rescaled_ranges_from_the_extremes_of_channels():
     assert summary["comparison"]["outputs"][0]["sqnr_db"] > 27
     for count in (2, 5):
         assert written("--stats", *shards(count))[0] == model
+
+
+@pytest.mark.parametrize("pool", ["GlobalAveragePool", "ReduceMean"])
+def test_uneven_channels_before_a_gate_are_equalized(g, quantize, pool):
+    sizes = np.geomspace(1, 100, 16, dtype=np.float32)[:, None, None, None]
+    x = g.Relu(g.Conv(g.input(["n", 16, 8, 8]), g.normal(16, 16, 1, 1, scale=0.25) * sizes))
+    mean = g.ReduceMean(x, axes=[2, 3]) if pool == "ReduceMean" else g.GlobalAveragePool(x)
+    evened = g.normal(16, 16, 1, 1, scale=0.25) / sizes.reshape(1, 16, 1, 1)
+    gated = g.Mul(x, g.HardSigmoid(g.Conv(mean, evened)))
+    result = quantize(g.model(g.Conv(gated, evened[::-1].copy())), g.normal(64, 16, 8, 8))
+    assert result.kernels["QLinearConv"] == 3
+    assert unseen_sqnr(result, g.normal(16, 16, 8, 8)) > 28
+
+
+def test_positions_are_not_taken_for_the_channels_of_a_gated_tensor(g, quantize):
+    x = g.Relu(g.Conv(g.input(["n", 16, 16]), g.normal(16, 16, 1, scale=0.25)))
+    gated = g.Mul(x, g.HardSigmoid(g.Conv(g.ReduceMean(x, axes=[2]), g.normal(16, 16, 1, scale=0.001))))
+    growing = np.geomspace(1, 100, 16, dtype=np.float32)
+    model = g.model(gated, g.MatMul(x, g.normal(16, 4), name="product"))
+    assert quantize(model, g.normal(64, 16, 16) * growing, "--exclude", "product").sqnr() > 25
+
+
+def test_a_product_gets_no_bias_from_the_channels_that_a_conv_reads(g, quantize):
+    """Smoothing puts a Mul before the Conv, so the product is then the only layer that reads the input."""
+    x = g.input(["n", WIDTH, WIDTH])
+    sizes = outliers()[:, None]
+    convolved = g.Conv(x, g.normal(16, WIDTH, 1) / sizes)
+    product = linear(g, x, WIDTH, 16, "product")
+    # Channels have large means that cancel, so that each position has none.
+    means = np.linspace(-20, 20, WIDTH, dtype=np.float32)[:, None]
+    data = g.normal(64, WIDTH, WIDTH)
+    data = np.concatenate([data, -data]) * sizes + means
+    result = quantize(g.model(product, convolved), data, "--method", "minmax")
+    assert result.summary["repairs"]["smoothed_tensors"] == 1
+    bias = next(
+        numpy_helper.to_array(each) for each in result.original.graph.initializer if each.dims == [16]
+    )
+    zeros = np.zeros((1, WIDTH, WIDTH), np.float32)
+    np.testing.assert_allclose(run(result.model, zeros)[0][0, 0], bias, atol=0.02)

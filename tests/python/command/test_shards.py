@@ -159,10 +159,13 @@ def test_statistics_that_do_not_belong_together_are_refused_by_name(files, photo
     assert not list(files.glob("*.int8.onnx"))
 
 
+def framed(original, sections):
+    start = original[:12] + struct.pack("<Q", len(sections)) + sections
+    return start + struct.pack("<I", zlib.crc32(start))
+
+
 def with_section(original, tag):
-    body = original[20:-4] + tag + struct.pack("<Q", 3) + b"new"
-    framed = original[:12] + struct.pack("<Q", len(body)) + body
-    return framed + struct.pack("<I", zlib.crc32(framed))
+    return framed(original, original[20:-4] + tag + struct.pack("<Q", 3) + b"new")
 
 
 @pytest.mark.parametrize(
@@ -209,3 +212,40 @@ def test_a_version_1_file_still_opens(tmp_path):
     np.testing.assert_allclose(
         [input_range(written, "first"), input_range(written, "second")], [(-1, 3), (0, 3)], atol=0.01
     )
+
+
+def uneven_samples():
+    """What `every_section.stats` was gathered on: the last of 4 channels is 64 times the others."""
+    values = np.float32([2, -2.5, 3, -3.5, 2.25, 2.75, -3.25])
+    return np.resize(values, (32, 4)) * np.float32([1, 1, 1, 64])
+
+
+def sections_of(whole):
+    at = 20
+    while at < len(whole) - 4:
+        end = at + 12 + struct.unpack_from("<Q", whole, at + 4)[0]
+        yield whole[at:end]
+        at = end
+
+
+def test_a_version_1_file_with_every_section_still_opens_whole(tmp_path, monkeypatch):
+    """The model is one layer whose weights even out `uneven_samples`. Never rewrite it or its statistics."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(FIXTURES / "every_section.onnx", "model.onnx")
+    np.save("data.npy", uneven_samples())
+    stored = FIXTURES / "every_section.stats"
+    sections = list(sections_of(stored.read_bytes()))
+    assert [section[:4] for section in sections] == [b"SRCE", b"SKCH", b"chan"]
+
+    # Smoothing replaces the sketch's range, so the sketch shows only where the channels are missing.
+    def without_channels(path):
+        whole = Path(path).read_bytes()
+        body = b"".join(section for section in sections_of(whole) if section[:4] != b"chan")
+        Path("plain.stats").write_bytes(framed(whole, body))
+        return quantized("--stats", "plain.stats")
+
+    (fresh,) = shards(1)
+    assert quantized("--stats", stored) == quantized("--stats", fresh)
+    assert without_channels(stored) == without_channels(fresh) != quantized("--stats", stored)
+    summary = summary_of("quantize", "model.onnx", "--stats", stored)
+    assert (summary["data"]["samples"], summary["repairs"]["smoothed_tensors"]) == (32, 1)

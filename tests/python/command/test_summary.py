@@ -131,3 +131,23 @@ def test_help_and_version():
     assert "evaluate" in bitgauge("--help").stdout
     assert "--method mse|minmax|percentile|entropy" in bitgauge("quantize", "--help").stdout
     assert "frobnicate" in refusal("frobnicate")
+
+
+def test_an_output_whose_shape_always_differs_says_so(files):
+    for name, repeats in (("short.onnx", 1), ("long.onnx", 2)):
+        g = Graph()
+        onnx.save(g.model(g.Tile(g.input(["n", 5]), np.int64([1, repeats]))), name)
+    np.save("data.npy", np.ones((4, 5), np.float32))
+    warnings = summary_of("evaluate", "short.onnx", "long.onnx", "--data", "data.npy")["warnings"]
+    (warning,) = [each for each in warnings if each.startswith("output")]
+    assert "has different shapes in the two models, so its error is not measured" in warning
+
+
+def test_a_sequence_is_not_taken_for_class_scores(files):
+    g = Graph()
+    onnx.save(g.model(g.Neg(g.input(["n", "length"]))), "model.onnx")
+    os.mkdir("waves")
+    for length in (20, 30):
+        np.save(f"waves/{length}.npy", g.normal(1, length))
+    summary = summary_of("evaluate", "model.onnx", "model.onnx", "--data", "waves")
+    assert summary["comparison"]["top1_agreement"] is None

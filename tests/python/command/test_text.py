@@ -100,3 +100,87 @@ def test_channels_are_not_taken_for_tokens_where_there_are_as_many(g, quantize):
     real = np.tile(np.int64(np.arange(32) < 4), (16, 1))
     result = quantize(g.model(g.Conv(x, weight), g.Identity(mask)), {x: g.normal(16, 4, 32), mask: real})
     assert result.sqnr() > 28
+
+
+@pytest.mark.parametrize(
+    ("steps", "has_tokens_first"),
+    [
+        (("Conv",), False),
+        (("Conv", "Tanh"), False),
+        (("Conv", "MatMul"), False),
+        (("MatMul", "Transpose"), False),
+        (("Conv", "Transpose"), True),
+        (("Conv", "Transpose", "MatMul", "Tanh"), True),
+    ],
+)
+def test_the_error_leaves_out_tokens_and_never_channels(g, quantize, tmp_path, steps, has_tokens_first):
+    y, mask = g.input(["n", 16, 16]), g.input(["n", 16], "attention_mask", np.int64)
+    weight = np.eye(16, dtype=np.float32) + g.normal(16, 16, scale=0.01)
+    makers = {
+        "Conv": lambda x: g.Conv(x, weight[..., None]),
+        "MatMul": lambda x: g.MatMul(x, weight),
+        "Tanh": g.Tanh,
+        "Transpose": lambda x: g.Transpose(x, perm=[0, 2, 1]),
+    }
+    for step in steps:
+        y = makers[step](y)
+    # The first 4 tokens are real. Both they and the first 4 channels are the faintest, and so the noisiest.
+    real = np.arange(16) < 4
+    sizes = np.where(real, 0.3, 1).astype(np.float32)
+    values = g.normal(8, 16, 16) * np.outer(sizes, sizes)
+    data = {"x": values, mask: np.tile(np.int64(real), (8, 1))}
+    result = quantize(g.model(y, g.Identity(mask)), data, "--verify", 8)
+
+    expected, actual = run(result.original, data)[0], run(result.model, data)[0]
+    whole, first = sqnr(expected, actual), sqnr(expected[:, real], actual[:, real])
+    assert abs(whole - first) > 1
+    folder = tmp_path / "run0"
+    evaluated = summary_of(
+        "evaluate", folder / "model.onnx", folder / "out.onnx", "--data", folder / "data/0000.npz"
+    )
+    for summary in (result.summary, evaluated):
+        reported = summary["comparison"]["outputs"][0]["sqnr_db"]
+        assert reported == pytest.approx(first if has_tokens_first else whole, abs=0.05)
+
+
+def test_a_budget_and_a_range_count_every_channel(g, quantize):
+    x, mask = g.input(["n", 16, 16]), g.input(["n", 16], "attention_mask", np.int64)
+    gains = np.where(np.arange(16) < 4, 0.01, 1).astype(np.float32)
+    y = g.MatMul(g.Abs(g.Conv(x, np.diag(gains)[..., None])), g.normal(16, 16), name="layer")
+    data = {
+        x: g.random.uniform(-1, 1, (16, 16, 16)).astype(np.float32),
+        mask: np.tile(np.int64(np.arange(16) < 4), (16, 1)),
+    }
+    result = quantize(g.model(y, g.Identity(mask)), data, "--min-sqnr", 25)
+    assert input_range(result.model, "layer")[1] == pytest.approx(1, abs=0.02)
+    assert result.summary["budget"]["trials"] == 1
+
+
+@pytest.mark.parametrize("batch", ["n", 3])
+@pytest.mark.parametrize("name", ["logits", "LM_Logits:0", "last_hidden_state"])
+def test_logits_are_compared_at_each_real_position(g, quantize, name, batch):
+    """A fixed batch of 3 fills its last with repeats."""
+    x, mask = g.input([batch, 12, 8]), g.input([batch, 12], "attention_mask", np.int64)
+    scores = g.Identity(g.MatMul(x, 1 + g.normal(8, 50, scale=0.02)), output=name)
+    real = np.arange(12) < g.random.integers(1, 13, (16, 1))
+    data = {x: g.normal(16, 12, 8) * real[..., None], mask: np.int64(real)}
+    result = quantize(g.model(scores, g.Identity(mask)), data, "--verify", 16)
+    reported = result.summary["comparison"]["top1_agreement"]
+    if name == "last_hidden_state":
+        assert reported is None
+        return
+    batches = [
+        {key: values[rows] for key, values in data.items()} for rows in np.arange(18).reshape(6, 3) % 16
+    ]
+    expected, actual = (
+        np.concatenate([run(model, each)[0] for each in batches])[:16].argmax(2)
+        for model in (result.original, result.model)
+    )
+    assert reported == np.mean(expected[real] == actual[real])
+    assert reported < np.mean(expected == actual)  # Padding agrees, and would flatter.
+
+
+def test_a_mask_called_logits_has_no_classes(g, quantize):
+    mask = g.Squeeze(g.conv(g.input(["n", 3, 8, 8]), 3, 1), np.int64([1]), output="logits")
+    result = quantize(g.model(mask), g.normal(4, 3, 8, 8), "--verify", 4)
+    assert result.summary["comparison"]["top1_agreement"] is None

@@ -79,9 +79,11 @@ def test_each_channel_has_its_own_scale(g, quantize):
     assert min(sqnr(result.data @ weight[:, c], actual[:, c]) for c in range(8)) > 33
 
 
-def test_a_weight_that_is_not_finite_stays_float(g, quantize):
-    weight = g.normal(4, 4)
-    weight[1, 2] = np.inf
+@pytest.mark.parametrize("outputs", [4, 400])  # A large tensor is kept outside the graph.
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_a_weight_that_is_not_finite_stays_float(g, quantize, outputs, value):
+    weight = g.normal(4, outputs)
+    weight[-1, -1] = value
     y = g.MatMul(g.input(["n", 4]), weight, name="layer")
     assert "NaN or infinity" in quantize(g.model(y), g.normal(4, 4)).reasons["layer"]
 

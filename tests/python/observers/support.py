@@ -28,6 +28,11 @@ def assert_same(ours, theirs):
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
+def state_from(entries):
+    """A `state_dict` from its JSON form, in which each entry is a type's name and the values."""
+    return {key: torch.tensor(value, dtype=getattr(torch, dtype)) for key, (dtype, value) in entries.items()}
+
+
 def value_and_gradient(module, x):
     x = x.detach().requires_grad_()
     y = module(x)

@@ -6,7 +6,7 @@ import torch
 import torch.ao.quantization as stock
 
 from bitgauge.torch import SketchObserver
-from observers.support import FLOATS, LAYOUTS, assert_same, batches
+from observers.support import FLOATS, LAYOUTS, assert_same, batches, state_from
 
 FIXTURE = Path(__file__).with_name("sketch_state.json")
 
@@ -65,10 +65,7 @@ def test_percentile_clips_both_tails():
 
 
 def stored_state():
-    entries = json.loads(FIXTURE.read_text())
-    return {
-        name: torch.tensor(value, dtype=getattr(torch, dtype)) for name, (dtype, value) in entries.items()
-    }
+    return state_from(json.loads(FIXTURE.read_text()))
 
 
 def test_a_stored_state_still_loads_and_is_still_written():

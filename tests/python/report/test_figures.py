@@ -6,6 +6,7 @@ import pytest
 
 from bench.process import measure
 from bench.runtime import sqnr
+from support.command import FEW_THREADS
 from support.graphs import Graph, input_range, operands, residual_network, run
 
 
@@ -48,6 +49,27 @@ def test_the_error_alone_is_that_of_the_layer_on_exact_inputs(report):
     layer = done.page.rows("layers")["layer3"]
     assert layer["alone_db"] == pytest.approx(expected, abs=0.1)
     assert layer["alone_db"] > layer["so_far_db"] + 2
+
+
+@pytest.mark.parametrize("layer", ["Conv", "MatMul"])
+def test_a_layers_error_leaves_out_padding_and_repeats_but_no_channel(report, layer):
+    g = Graph()
+    x, mask = g.input([4, 16, 16]), g.input([4, 16], "attention_mask", np.int64)
+    real = np.arange(16) < 4
+    sizes = np.where(real, 0.1, 1).astype(np.float32)[:, None]
+    weight = g.normal(16, 16)
+    y = g.Conv(x, (weight * sizes)[..., None]) if layer == "Conv" else g.MatMul(x, weight)
+    model, values = g.model(y, g.Identity(mask)), g.normal(8, 16, 16) * (1 if layer == "Conv" else sizes)
+    values[4] *= 0.3  # The second batch is this one sample, four times.
+    masks = np.tile(np.int64(real), (8, 1))
+    done = report(model, {x: values[:5], mask: masks[:5]})
+    exact, rounded = (
+        np.concatenate([exposed(each, y, {x: half, mask: masks[:4]}) for half in np.split(values, 2)])[:5]
+        for each in (model, done.result.model)
+    )
+    counted = slice(None) if layer == "Conv" else real
+    (found,) = done.page.data["layers"]
+    assert found["so_far_db"] == pytest.approx(sqnr(exact[:, counted], rounded[:, counted]), abs=0.05)
 
 
 def test_the_last_layer_of_a_residual_network_has_the_error_of_its_output(report):
@@ -161,7 +183,19 @@ def test_activations_are_not_all_kept(tmp_path):
         x = g.Relu(g.conv(x, 8, 8, size=1))
     onnx.save(g.model(x), tmp_path / "model.onnx")
     np.save(tmp_path / "data.npy", g.normal(1, 8, 256, 256))
-    command = ["bitgauge", "quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy"]
+    command = ["bitgauge", "quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy", *FEW_THREADS]
     with_report = measure([*command, "--report", tmp_path / "report.html"])
     assert with_report.peak_mb < measure(command).peak_mb + 50
     assert '"errors_missing":"","times_missing":""' in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("spread", [1, 50])
+def test_what_is_clipped_where_the_activation_is_flat_is_no_error(report, spread):
+    g = Graph(opset=20)
+    sizes = np.geomspace(1, spread, 16, dtype=np.float32)[:, None, None]
+    bias = np.resize(np.float32([0, 0, 0, -2000]), 16)
+    x = g.Conv(g.input(["n", 16, 32]), g.normal(16, 16, 1, scale=0.25) * sizes, bias)
+    done = report(g.model(g.Gelu(x)), g.normal(64, 16, 32))
+    assert done.result.summary["repairs"]["equalized_tensors"] == (spread > 1)
+    (layer,) = done.page.data["layers"]
+    assert 30 < layer["alone_db"] < done.result.sqnr() + 12

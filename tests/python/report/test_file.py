@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import bitgauge
 from support.command import refusal, summary_of
@@ -101,3 +102,19 @@ def test_python_writes_a_report_from_an_iterator(read):
     assert "QLinearConv" in page.rows("times")["stem"]["kernels"]
     with pytest.raises(ValueError, match=r"^report .* would replace the INT8 model"):
         bitgauge.quantize("model.onnx", data, "out.onnx", report="out.onnx")
+
+
+def test_a_sample_on_which_the_layers_fail_is_named(read):
+    """A white image asks for a missing row. It is among the report's 8 samples, but not the 9 verified."""
+    g = Graph()
+    x = g.input(["n", 3, 8, 8])
+    row = g.Cast(g.ReduceMax(x, keepdims=0), to=onnx.TensorProto.INT64)
+    onnx.save(g.model(g.Mul(g.conv(x, 3, 4), g.Gather(np.ones(1, np.float32), row))), "lookup.onnx")
+    Path("photos").mkdir()
+    for number in range(72):
+        Image.new("RGB", (8, 8), (130,) * 3).save(f"photos/{number:02}.png")
+    summary_of("calibrate", "lookup.onnx", "--data", "photos", "-o", "grey.stats")
+    Image.new("RGB", (8, 8), "white").save("photos/09.png")
+    flags = "--stats", "grey.stats", "--data", "photos", "--verify", 9, "--report", "report.html"
+    summary_of("quantize", "lookup.onnx", *flags)
+    assert read("report.html").data["errors_missing"].startswith('on "09.png": the two models side by side')

@@ -13,6 +13,9 @@ import pytest
 from bench.runtime import kernels, sqnr
 from support.graphs import run
 
+#: For comparing peak memory. Each thread takes some when it first gets work, so a longer run could take more.
+FEW_THREADS = ("--threads", 2)
+
 
 def bitgauge(*arguments, **options):
     return subprocess.run(
