@@ -38,16 +38,16 @@ dependencies:
   - hypothesis
   - pytorch-cpu=2.13
   - torchvision
-  - timm
-  - transformers
+  - timm=1.0
+  - transformers=5
   - onnx
   - onnxruntime=1.24.2=*cpu*
   - scikit-image
   # Linters
   - clang-tools=22
   - clang-22  # the headers that clang-tidy needs
-  - ruff
-  - mypy
+  - ruff=0.16
+  - mypy=2.3
   - pip:
-      - torchao
-      - onnxscript
+      - torchao==0.18.*
+      - onnxscript==0.7.*

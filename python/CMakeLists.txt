@@ -3,6 +3,16 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 find_package(dlpack REQUIRED)
+# Its package gives the version 0.6 for later releases too, so only the header can tell.
+include(CheckCXXSymbolExists)
+block()
+  set(CMAKE_REQUIRED_LIBRARIES dlpack::dlpack)
+  check_cxx_symbol_exists(DLPACK_MAJOR_VERSION dlpack/dlpack.h BITGAUGE_HAS_DLPACK_1)
+endblock()
+if(NOT BITGAUGE_HAS_DLPACK_1)
+  unset(BITGAUGE_HAS_DLPACK_1 CACHE)
+  message(FATAL_ERROR "Could NOT find dlpack: version 1.0 or later is needed")
+endif()
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 # bitgauge_add_module(NAME LIBRARY...): the extension bitgauge._NAME from bindings/NAME, with its stub. Outside

@@ -13,6 +13,8 @@ def main() -> None:
     if runtime and runtime.origin and not os.environ.get("BITGAUGE_ONNXRUNTIME"):
         os.environ["BITGAUGE_ONNXRUNTIME"] = os.path.dirname(runtime.origin)
     program = os.path.join(os.path.dirname(__file__), "bitgauge", "bin", "bitgauge")
+    if not os.path.exists(program):
+        sys.exit("bitgauge: this package has no command; install one that was built with BITGAUGE_ONNX=ON")
     try:
         # The program replaces Python, so that signals and the exit status are its own.
         os.execv(program, ["bitgauge", *sys.argv[1:]])

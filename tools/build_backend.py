@@ -71,11 +71,14 @@ def missing_from_system(settings: Settings) -> str | None:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
     if done.returncode == 0:
         return None
-    errors = " ".join(done.stderr.partition("CMake Error")[2].split())
+    errors = " ".join(done.stderr.split("CMake Error")[1].split()) if "CMake Error" in done.stderr else ""
     named = re.search(
         r'(?:provided by "|for package "|Could NOT find |Could not find BITGAUGE_)(\w+)', errors
     )
-    return named[1] if named else "a C++20 toolchain"
+    if not named:
+        return "a C++20 toolchain"
+    version = re.search(r'(?:requested version "?|: version )(\d+(?:\.\d+)*)', errors)
+    return f"{named[1]} {version[1]} or later" if version else named[1]
 
 
 def enter_environment(prefix: Path) -> None:

@@ -7,6 +7,7 @@ promote to.
 """
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
@@ -16,8 +17,9 @@ from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from bitgauge._compiler.function import Elementwise
+from bitgauge._compiler.standard import in_standard_operators, promoted_type
 from bitgauge._elementwise import Function
-from bitgauge.torch._bridge import capsule, define_operator, is_eager, stream_of
+from bitgauge.torch._bridge import capsule, define_operator, eager_apply, is_eager, stream_of
 
 Input = torch.Tensor | float
 _READY = (torch.Tensor, float, torch.SymInt, torch.SymFloat)
@@ -34,12 +36,11 @@ def _allocate(function: Function, inputs: Sequence[Input], like: Sequence[int]) 
         return [torch.empty_like(inputs[k], device=device) for k in like]  # type: ignore[arg-type]
     # The rules of Function::result_type, in PyTorch's terms so that they hold for symbolic shapes too.
     shape = torch.broadcast_tensors(*tensors)[0].shape
-    deciding = [each for each in tensors if each.dim()] or tensors
-    dtype = functools.reduce(torch.promote_types, [each.dtype for each in deciding])
+    dtype = promoted_type(tensors)
     for model in tensors:
         if model.shape == shape:
             return [torch.empty_like(model, dtype=dtype, device=device) for _ in count]
-    return [deciding[0].new_empty(shape, dtype=dtype, device=device) for _ in count]
+    return [tensors[0].new_empty(shape, dtype=dtype, device=device) for _ in count]
 
 
 def _evaluate(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> list[torch.Tensor]:
@@ -108,10 +109,7 @@ class ElementwiseFunction(torch.autograd.Function):
         return None, None, *_pull_back(_apply, ctx.function, inputs, ctx.needs_input_grad[2:], given)
 
 
-# Both directions skip a layer of PyTorch's Python that costs as much as a launch does: on the way back the
-# search for `vjp`, and on the way in that for function transforms, which is_eager has ruled out.
-ElementwiseFunction._backward_cls.apply = ElementwiseFunction.backward  # type: ignore[attr-defined]
-_track: Callable[..., Sequence[torch.Tensor]] = super(torch.autograd.Function, ElementwiseFunction).apply
+_track: Callable[..., Sequence[torch.Tensor]] = eager_apply(ElementwiseFunction)
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
@@ -184,6 +182,8 @@ def _apply_operator(
 ) -> Sequence[torch.Tensor]:
     if forward_ad._current_level >= 0:
         raise NotImplementedError("elementwise: forward-mode derivatives (jvp) are not supported")
+    if "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export():
+        return in_standard_operators(function.ir(), inputs)
     return _call_operator(function.ir(), inputs, like)
 
 

@@ -96,6 +96,16 @@ def is_eager(tensor: object) -> bool:
     )
 
 
+def eager_apply(function: Any) -> Callable[..., Any]:
+    """The `apply` of an autograd function, for calls that `is_eager` has passed.
+
+    Both directions skip a layer of PyTorch's Python that costs as much as a small kernel does: on the way in
+    the search for function transforms, and on the way back that for `vjp`.
+    """
+    function._backward_cls.apply = function.backward
+    return super(torch.autograd.Function, function).apply  # type: ignore[no-any-return]
+
+
 def define_operator(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     """Registers `torch.ops.bitgauge.NAME` and returns it.
 

@@ -67,7 +67,7 @@ def _frozen_copy(model: torch.nn.Module) -> torch.nn.Module:
                 _Frozen(name, module) if module.fake_quant_enabled else torch.nn.Identity()
             )
     if not any(isinstance(each, _Frozen) for each in replacements.values()):
-        raise ValueError("export: the model has no enabled fake quantizer; prepare it for training first")
+        raise ValueError("export: the model has no enabled fake quantizer; use prepare_qat or prepare_qat_fx")
 
     # The copy takes the replacements wherever it meets their originals, in hooks too.
     frozen = copy.deepcopy(model, replacements).cpu().float()
@@ -95,6 +95,6 @@ def export(
         raise TypeError(f"export: needs a torch.nn.Module, but got {type(model).__name__}")
     with tempfile.TemporaryDirectory() as folder:
         traced = Path(folder) / "traced.onnx"
-        trace(_frozen_copy(model), example, traced)
+        trace(_frozen_copy(model), example, traced, torchscript_only=True)  # The other ignores `symbolic`.
         for message in _onnx.convert_trained(traced, path, target):
             warnings.warn(f"export: {message}", stacklevel=2)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch._C import _to_dlpack as to_dlpack
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, is_eager, on_host, stream_of
+from bitgauge.torch._bridge import capsule, define_operator, eager_apply, is_eager, on_host, stream_of
 
 #: quant_min, quant_max, a `_core.Scheme`, and the zero point if that is symmetric.
 Rule = tuple[int, int, int, int]
@@ -161,6 +161,9 @@ class _FakeQuantize(torch.autograd.Function):
         return _pass_inside(gradient, ctx.saved_tensors[0]), None
 
 
+_quantize_for_autograd = eager_apply(_FakeQuantize)
+
+
 def _pass_inside(gradient: Tensor, inside: Tensor) -> Tensor:
     if torch.is_grad_enabled() or not is_eager(gradient) or not torch._C._has_storage(gradient):
         return torch.where(inside, gradient, 0)
@@ -195,7 +198,7 @@ def fake_quantize(
     elif _is_off(enabled, x):
         result = x
     elif x.requires_grad and torch.is_grad_enabled():
-        result = _FakeQuantize.apply(x, (scale, zero_point, enabled, axis, low, high))
+        result = _quantize_for_autograd(x, (scale, zero_point, enabled, axis, low, high))
     else:
         result = _quantize(x, scale, zero_point, enabled, axis, low, high, None)
     return result

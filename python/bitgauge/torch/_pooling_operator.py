@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, is_eager, stream_of
+from bitgauge.torch._bridge import capsule, define_operator, eager_apply, is_eager, stream_of
 
 # The result's shape and type, the number of pooled axes, whether the result is channels-last, and `backward`.
 Plan = tuple[Sequence[int], torch.dtype, int, bool, bool]
@@ -76,10 +76,7 @@ class _AdaptiveAveragePool(torch.autograd.Function):
         return pool(gradient, ctx.transpose), None
 
 
-# Both directions skip a layer of PyTorch's Python that costs several times what a small kernel does: on the
-# way back the search for `vjp`, and on the way in that for function transforms, which is_eager has ruled out.
-_AdaptiveAveragePool._backward_cls.apply = _AdaptiveAveragePool.backward  # type: ignore[attr-defined]
-_apply: Callable[..., torch.Tensor] = super(torch.autograd.Function, _AdaptiveAveragePool).apply
+_apply: Callable[..., torch.Tensor] = eager_apply(_AdaptiveAveragePool)
 
 
 def pool(source: torch.Tensor, plan: Plan) -> torch.Tensor:

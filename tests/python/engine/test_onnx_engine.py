@@ -120,4 +120,4 @@ assert bitgauge.init_inference({str(model)!r}, "int8", calibration=[x], verify=0
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-    assert not list((tmp_path / "scratch").glob("bitgauge*"))
+    assert not list((tmp_path / "scratch").glob("*bitgauge*"))

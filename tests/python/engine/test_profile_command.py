@@ -41,7 +41,7 @@ def test_two_models_at_several_batch_sizes(model, int8, photos):
 
 def test_names_stay_text_in_the_table_and_the_trace(tmp_path):
     g, name = Graph(), 'a"b\\\x1b[2J\n'
-    onnx.save(g.model(g.Exp(g.input(("n", 64)), name=name)), tmp_path / "odd.onnx")
+    onnx.save(g.model(g.Exp(g.input(("n", 65536)), name=name)), tmp_path / "odd.onnx")
     text = bitgauge(
         "profile", tmp_path / "odd.onnx", "--layers", "--trace", tmp_path / "trace.json", *FEW
     ).stdout

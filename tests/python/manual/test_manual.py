@@ -1,9 +1,8 @@
-"""Every command and Python example of the manual runs, in a folder with the files that they name."""
+"""Every command and Python example of the manual runs, with the files that it names, and the C++ compiles."""
 
 import os
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import textwrap
@@ -49,6 +48,19 @@ GIVEN = {
     "engine.md": "import transformers",
 }
 
+#: The same for C++. The whole programs of cpp.md are built and run by the tests of packages.
+GIVEN_IN_CPP = {
+    "cuda.md": "void* stream, void* pointer",
+    "elementwise.md": "bitgauge::TensorView input, bitgauge::TensorView output_gradient, "
+    "bitgauge::MutableTensorView output, bitgauge::MutableTensorView input_gradient, "
+    "const bitgauge::Executor& executor",
+    "engine.md": "std::vector<float> pixels",
+    "observers.md": "std::vector<float> values",
+}
+
+ON_A_FREE_LOCAL_PORT = ("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1")
+#: PyTorch's own collectives can abort a rank while Python shuts down, so the examples on ranks skip that.
+EXIT_AT_ONCE = "import os; os._exit(0)"
 #: The first example on several ranks is a whole script. The others are parts of one that starts so.
 ON_A_RANK = """
 import torch, torch.ao.quantization as tq, torch.distributed as dist, bitgauge.torch
@@ -90,7 +102,8 @@ def folder(tmp_path):
 
 
 def run(command, folder):
-    for_mpi = {
+    for_ranks = {
+        "GLOO_SOCKET_IFNAME": "lo",
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_pml": "ob1",
@@ -98,14 +111,15 @@ def run(command, folder):
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     }
     done = subprocess.run(
-        command, cwd=folder, env=os.environ | for_mpi, capture_output=True, text=True, check=False
+        command,
+        cwd=folder,
+        env=os.environ | for_ranks,
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=900,
     )
     assert done.returncode == 0, f"{command}\n{done.stderr}"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def run_script(source, folder, *launcher):
@@ -125,17 +139,21 @@ def test_python_examples(page, folder):
     if not examples:
         pytest.skip("they need a GPU")
     if page.name == "distributed.md":
-        torchrun = (
-            "-m",
-            "torch.distributed.run",
-            "--nproc-per-node=2",
-            "--master-addr=127.0.0.1",
-            f"--master-port={free_port()}",
-        )
-        run_script(examples[0], folder, *torchrun)
-        run_script("\n".join([ON_A_RANK, *examples[1:], "dist.destroy_process_group()"]), folder, *torchrun)
+        torchrun = ("-m", "torch.distributed.run", "--nproc-per-node=2", *ON_A_FREE_LOCAL_PORT)
+        for parts in (examples[:1], [ON_A_RANK, *examples[1:]]):
+            run_script("\n".join([*parts, EXIT_AT_ONCE]), folder, *torchrun)
     else:
         run_script("\n".join([textwrap.dedent(GIVEN.get(page.name, "")), *examples]), folder)
+
+
+@pages_with(lambda page: page.name != "cpp.md" and blocks(page, "cpp"))
+def test_cpp_fragments_compile(page, tmp_path):
+    lines = "".join(blocks(page, "cpp")).splitlines()
+    includes = [line for line in lines if line.startswith("#include")]
+    body = [line for line in lines if line not in includes]
+    opening = f"void example({GIVEN_IN_CPP.get(page.name, '')}) {{"
+    (tmp_path / "example.cpp").write_text("\n".join([*includes, opening, *body, "}"]))
+    run(["g++", "-std=c++20", "-fsyntax-only", f"-I{ROOT / 'include'}", "example.cpp"], tmp_path)
 
 
 def prose(page):

@@ -14,8 +14,8 @@ BUILD = (sys.executable, "-c", "import tools.build_backend as backend; backend.b
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
     """The sources with no environment, and a PATH of a few programs that has no conda."""
-    for name in ("cmake", "include", "licenses", "src", "tools"):
-        shutil.copytree(ROOT / name, tmp_path / name)
+    for name in ("cmake", "include", "licenses", "python", "src", "tools"):
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("*.so"))
     for name in ("CMakeLists.txt", "dev", "environment.yml", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
     (tmp_path / "bin").mkdir()
@@ -46,7 +46,37 @@ def clone(tmp_path, monkeypatch):
 def test_without_conda_it_says_in_one_line_what_to_install(clone):
     done = attempt(*BUILD, env=clone)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
-    assert "cannot find fmt; install micromamba, mamba or conda" in done.stderr
+    assert "cannot find fmt 12 or later; install micromamba, mamba or conda" in done.stderr
+
+
+def old_highway(folder):
+    (folder / "hwy-config.cmake").touch()
+    (folder / "hwy-config-version.cmake").write_text("set(PACKAGE_VERSION 1.0.3)")
+    return f"-Dfmt_DIR={sys.prefix}/lib/cmake/fmt -Dhwy_ROOT={folder}"
+
+
+def old_dlpack(folder):
+    (folder / "dlpack").mkdir()
+    (folder / "dlpack/dlpack.h").write_text("#define DLPACK_VERSION 60")
+    (folder / "dlpack-config.cmake").write_text(
+        "add_library(dlpack::dlpack INTERFACE IMPORTED)\n"
+        f"target_include_directories(dlpack::dlpack INTERFACE {folder})"
+    )
+    return f"-DCMAKE_PREFIX_PATH={sys.prefix} -DBITGAUGE_LLVM=OFF -Ddlpack_DIR={folder}"
+
+
+def no_llvm(folder):
+    return f"-DCMAKE_PREFIX_PATH={sys.prefix} -DCMAKE_DISABLE_FIND_PACKAGE_LLVM=ON"
+
+
+@pytest.mark.parametrize(
+    ("system", "needed"), [(old_highway, "hwy 1.4"), (old_dlpack, "dlpack 1.0"), (no_llvm, "LLVM 22")]
+)
+def test_a_library_that_would_not_do_counts_as_missing(clone, tmp_path_factory, system, needed):
+    clone["CMAKE_ARGS"] += f" -DBITGAUGE_ONNX=OFF {system(tmp_path_factory.mktemp('system'))}"
+    done = attempt(*BUILD, env=clone)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert f"cannot find {needed} or later; install" in done.stderr
 
 
 def test_with_conda_it_asks_for_the_libraries_and_nothing_else(clone):

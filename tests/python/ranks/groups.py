@@ -2,6 +2,9 @@
 
 import copy
 import io
+import time
+import weakref
+from unittest import mock
 
 import pytest
 import torch
@@ -193,3 +196,17 @@ def case_a_compiled_model_communicates_between_its_graphs(rank, size):
         for batch in drifting((2, 1, 3, 3), seed=rank):
             assert_same(compiled(batch), reference(batch))
         assert_same_state(model, reference)
+
+
+def case_gloos_thread_is_not_left_to_free_the_last_message(rank, size):
+    """That takes the GIL, and so would abort a script that has begun to exit."""
+    sent, all_reduce = [], dist.all_reduce
+
+    def watch(tensor, *args, **kwargs):
+        sent.append(weakref.ref(tensor))
+        return all_reduce(tensor, *args, **kwargs)
+
+    with mock.patch.object(dist, "all_reduce", watch):
+        ours.MinMaxObserver(process_group=dist.group.WORLD)(torch.randn(8))
+    time.sleep(0.1)  # For that thread to let go.
+    assert size == 1 or sent[-1]() is not None

@@ -3,6 +3,7 @@
 import copy
 import os
 import time
+from collections import deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
     from bitgauge.torch._ranks.step import Step
 
 _POLL_SECONDS = 2e-3
+#: The latest exchanges. A thread of Gloo's that is the last to hold one needs the GIL to free its tensor, and
+#: aborts the process if Python has begun to exit by then.
+_held: deque[Any] = deque(maxlen=2)
 
 
 class Link:
@@ -71,7 +75,10 @@ class AllReduce:
             numbers = torch.frombuffer(buffer, dtype=torch.float64)
             sent = numbers.to(device_for(group, self.near), copy=True)
             reduction = dist.ReduceOp.SUM if is_sum else dist.ReduceOp.MAX
-            _wait(dist.all_reduce(sent, reduction, group, async_op=True))
+            work = dist.all_reduce(sent, reduction, group, async_op=True)
+            if sent.is_cpu:
+                _held.append(work)
+            _wait(work)
             numbers.copy_(sent)
 
 

@@ -1,0 +1,60 @@
+"""A function's IR in PyTorch's own operators, so that an exported ONNX model runs without bitgauge."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+import torch
+
+#: The others have the same name in `torch`.
+_OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
+    "negate": operator.neg,
+    "expm1": lambda x: torch.exp(x) - 1,
+    "not": torch.logical_not,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "power": torch.pow,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "and": torch.logical_and,
+    "or": torch.logical_or,
+    "select": torch.where,
+}
+
+
+def promoted_type(tensors: Sequence[torch.Tensor]) -> torch.dtype:
+    """Tensors without axes decide only if none has any."""
+    deciding = [each for each in tensors if each.dim()] or tensors
+    return functools.reduce(torch.promote_types, [each.dtype for each in deciding])
+
+
+def in_standard_operators(ir: str, inputs: Sequence[torch.Tensor | float]) -> list[torch.Tensor]:
+    tensors = {k: each for k, each in enumerate(inputs) if isinstance(each, torch.Tensor)}
+    dtype, device = promoted_type(list(tensors.values())), next(iter(tensors.values())).device
+    wide = torch.promote_types(dtype, torch.float32)
+
+    def number(value: float) -> torch.Tensor:
+        return torch.full((), value, dtype=wide, device=device)
+
+    values = [each.to(wide) if isinstance(each, torch.Tensor) else number(each) for each in inputs]
+    # The tensors that each value comes from, and so has the shape of.
+    sources = [{k} & tensors.keys() for k in range(len(inputs))]
+    *lines, returned = (line.replace("%", "").split() for line in ir.splitlines()[2 + len(inputs) :])
+    for _, _, name, *words in lines:
+        if name == "constant":
+            values.append(number(float(words[0])))
+            sources.append(set())
+        else:
+            apply = _OPERATORS.get(name) or getattr(torch, name)
+            values.append(apply(*(values[int(k)] for k in words)))
+            sources.append({each for k in words for each in sources[int(k)]})
+
+    def result(k: int) -> torch.Tensor:
+        unused = [tensor for position, tensor in tensors.items() if position not in sources[k]]
+        whole: torch.Tensor = torch.broadcast_tensors(values[k], *unused)[0] if unused else values[k]
+        return whole.to(dtype)
+
+    return [result(int(k)) for k in returned[1:]]

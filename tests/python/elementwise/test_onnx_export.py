@@ -1,0 +1,59 @@
+"""An exported function runs in ONNX Runtime, and gives what Python gives."""
+
+import math
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import bitgauge
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+
+def every_operation(x, y, slope):
+    waves = math.sin(x) * math.cos(y) - math.tanh(-x) / (2 + math.erf(y))
+    growth = math.exp(x) + math.expm1(y) + math.log1p(abs(x)) + (1 + abs(x)) ** y
+    steps = math.floor(x) + math.ceil(y) + round(x) + x % 0.7 + x // 0.3
+    guarded = math.sqrt(x) + math.log(x) if x > 0 else slope * x
+    chosen = min(x, y) if (x <= y and x != 0.5) or not (y < 1 or x == 0.5) else max(x, 2.0)
+    return waves, growth, steps, guarded, chosen, 3.0
+
+
+class Caller(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = bitgauge.elementwise(function)
+
+    def forward(self, x, y):
+        return self.function(x, y, 0.25)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_every_operation_on_shapes_that_broadcast(dynamo, tmp_path):
+    path, random = tmp_path / "model.onnx", np.random.default_rng(0)
+    example = torch.ones(3, 1), torch.ones(5)
+    rows = {0: "rows"}
+    free = {"dynamic_shapes": (rows, {})} if dynamo else {"dynamic_axes": {"x": rows}}
+    torch.onnx.export(
+        Caller(every_operation).eval(), example, path, input_names=["x", "y"], dynamo=dynamo, **free
+    )
+
+    x, y = random.normal(size=(40, 1)).astype(np.float32), np.linspace(-1, 2, 5, dtype=np.float32)
+    x[0] = 0.5
+    found = onnxruntime.InferenceSession(path).run(None, {"x": x, "y": y})
+    expected = np.vectorize(every_operation, otypes=[float] * 6)(x.astype(float), y.astype(float), 0.25)
+    for result, exact in zip(found, expected, strict=True):
+        assert (result.shape, result.dtype) == ((40, 5), np.float32)
+        np.testing.assert_allclose(result, exact, rtol=1e-5, atol=1e-5)
+
+
+def test_half_precision_is_rounded_once(tmp_path):
+    def swell(x, y, slope):
+        return x * y * slope / y
+
+    path, x = tmp_path / "model.onnx", torch.full((4,), 1000, dtype=torch.float16)
+    torch.onnx.export(Caller(swell).eval(), (x, x.clone()), path, input_names=["x", "y"], dynamo=False)
+    (found,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy(), "y": x.numpy()})
+    assert (found.dtype, found.tolist()) == (np.float16, [250] * 4)
