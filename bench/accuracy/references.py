@@ -4,7 +4,7 @@ import hashlib
 import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from functools import cached_property
 from pathlib import Path
 
@@ -115,7 +115,9 @@ class References(ExitStack):
 
         def quantized() -> Path:
             path = self.scratch / "static.onnx"
-            quantization.quantize_static(self.prepared, path, Reader(self.subject.calibration), **settings)
+            reader = Reader(self.subject.calibration)
+            with redirect_stdout(None):  # It prints a line for each batch, where the table belongs.
+                quantization.quantize_static(self.prepared, path, reader, **settings)
             return path
 
         batches = self.subject.evaluation[: self.subject.compared]

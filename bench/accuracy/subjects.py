@@ -8,15 +8,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 
 from bench import peer_quantizer
-from bench.accuracy import figures, yolo
+from bench.accuracy import figures, untrained_yolo, yolo
 from bench.accuracy.figures import Array, Batch, Outputs
 from bench.harness import Skip, images
 from tools import models, text
-
-MOBILE = "mobilenetv3_small_100.lamb_in1k"
 
 
 @dataclass(frozen=True)
@@ -127,20 +126,32 @@ def small_yolo() -> Subject:
     return Subject(path, scenes[:64], scenes[64:], 200, task, layers=CONVOLUTIONAL)
 
 
-def mobilenet() -> Subject:
+def random_yolo() -> Subject:
+    calibration, evaluation = pictures("image", partial(stretched, 256, 0.0, 1.0), 32, 100)
+    path = models.CACHE / "yolo-untrained.onnx"
+    if not path.exists():
+        untrained_yolo.export(path, torch.cat([torch.from_numpy(batch["image"]) for batch in calibration]))
+    task = boxes_task(figures.yolo_detections)
+    return Subject(path, calibration, evaluation, 100, task, layers=CONVOLUTIONAL)
+
+
+def mobile(name: str) -> Subject:
     try:
-        model = models.pretrained(MOBILE)
+        model = models.pretrained(name)
     except Exception as error:  # The hub's client has no one type for "could not download".
-        raise Skip(f"timm/{MOBILE} could not be downloaded ({type(error).__name__})") from error
+        raise Skip(f"timm/{name} could not be downloaded ({type(error).__name__})") from error
     samples = pictures("image", peer_quantizer.preprocess, None, None)
     return Subject(model, *samples, 500, top1_task(1.5), layers=CONVOLUTIONAL)
 
 
-SUBJECTS = {
+SUBJECTS: dict[str, Callable[[], Subject]] = {
     "vit": vit,
     "minilm": minilm,
     "distilbert": distilbert,
     "detr": detr,
     "yolo": small_yolo,
-    "mobilenet": mobilenet,
+    "untrained": random_yolo,
+    "mobilenet": partial(mobile, "mobilenetv3_small_100.lamb_in1k"),
+    "mobilenet-large": partial(mobile, "mobilenetv3_large_100.ra_in1k"),
+    "efficientnet": partial(mobile, "efficientnet_b0.ra_in1k"),
 }

@@ -6,6 +6,7 @@ lie beside scores from 0 to 1.
 
 import itertools
 import random
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -42,12 +43,14 @@ class Stage(nn.Module):
 
 
 class Head(nn.Module):
-    def __init__(self, width: int, stride: int) -> None:
+    def __init__(
+        self, width: int, stride: int, hidden: int = 32, classes: int = len(NORMS), size: int = SIZE
+    ) -> None:
         super().__init__()
         self.stride = stride
-        self.boxes = nn.Sequential(convolution(width, 32), nn.Conv2d(32, 4, 1))
-        self.scores = nn.Sequential(convolution(width, 32), nn.Conv2d(32, len(NORMS), 1))
-        cells = torch.arange(SIZE // stride) + 0.5
+        self.boxes = nn.Sequential(convolution(width, hidden), nn.Conv2d(hidden, 4, 1))
+        self.scores = nn.Sequential(convolution(width, hidden), nn.Conv2d(hidden, classes, 1))
+        cells = torch.arange(size // stride) + 0.5
         self.centres = torch.stack(torch.meshgrid(cells, cells, indexing="xy")).flatten(1)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -58,12 +61,17 @@ class Head(nn.Module):
 
 
 class Detector(nn.Module):
-    def __init__(self) -> None:
+    def __init__(
+        self, widths: Sequence[int] = (16, 32, 64, 64), head: Callable[[int, int], nn.Module] = Head
+    ) -> None:
         super().__init__()
-        self.fine = nn.Sequential(convolution(3, 16, 3, 2), Stage(16, 32, 2), Stage(32, 64, 2))
-        self.coarse = Stage(64, 64, 2)
-        self.neck = Stage(128, 64, 1)
-        self.heads = nn.ModuleList(Head(64, stride) for stride, _, _ in HEADS)
+        stem, early, fine, coarse = widths
+        self.fine = nn.Sequential(convolution(3, stem, 3, 2), Stage(stem, early, 2), Stage(early, fine, 2))
+        self.coarse = Stage(fine, coarse, 2)
+        self.neck = Stage(fine + coarse, fine, 1)
+        self.heads = nn.ModuleList(
+            head(width, stride) for width, (stride, _, _) in zip((fine, coarse), HEADS, strict=True)
+        )
 
     def forward(self, image: Tensor) -> Tensor:
         fine = self.fine(image)

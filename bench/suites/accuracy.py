@@ -1,6 +1,7 @@
-"""Transformers, detectors and a mobile network in INT8, beside float and ONNX Runtime's quantizers.
+"""Transformers, detectors and mobile networks in INT8, beside float and ONNX Runtime's quantizers.
 
 BITGAUGE_MODELS chooses some of them, as in `BITGAUGE_MODELS=minilm,vit ./dev bench accuracy`.
+BITGAUGE_METHOD is given to `--method`.
 """
 
 import os
@@ -22,6 +23,8 @@ from bench.process import measure
 from bench.runtime import session
 from tools import text
 
+METHOD = os.environ.get("BITGAUGE_METHOD")
+
 
 def count(batches: Sequence[Batch]) -> int:
     return sum(len(next(iter(batch.values()))) for batch in batches)
@@ -31,6 +34,7 @@ def quantize(name: str, subject: Subject, output: Path) -> Row:
     """Writes our model, and returns the row about the memory which that took."""
     data = text.save(subject.calibration, output.parent / "data")
     command = ["bitgauge", "quantize", subject.model, "--data", data, "-o", output]
+    command += ["--method", METHOD] if METHOD else []
     many = count(subject.calibration)
     peaks = {samples: measure([*command, "--samples", samples]).peak_mb for samples in (many // 4, many)}
 
@@ -58,7 +62,7 @@ def task_row(name: str, references: References, ours: Outputs, peers: dict[str, 
 
     best = (min if task.at_most is not None else max)(map(figure, peers.values()))
     notes = [
-        f"default settings, calibrated on {count(subject.calibration)}",
+        f"{METHOD or 'default settings'}, calibrated on {count(subject.calibration)}",
         f"on the first {count(subject.evaluation[: subject.compared])}, "
         f"ours {figure(ours[: subject.compared]):.4g} and the best static peer {best:.4g}",
     ]

@@ -1,12 +1,15 @@
 """The command's processor time and memory at ten times the samples, and at ten times the nodes."""
 
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import helper, numpy_helper
 from PIL import Image
 
@@ -16,6 +19,8 @@ from bench.process import Cost, measure
 SHAPE = (3, 32, 32)
 # Ten would be exactly in proportion. Larger tables miss the caches more often.
 MOST_GROWTH = 15
+
+Result = TypeVar("Result")
 
 
 def save_network(path: Path, nodes: int, opset: int = 17) -> None:
@@ -59,29 +64,49 @@ def on_samples(kind: str, folder: Path, count: int) -> Cost:
     return quantize(folder, "data", count)
 
 
-def on_nodes(opset: int, folder: Path, count: int) -> Cost:
+def seconds_to_load(model: Path) -> float:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    start = time.process_time()
+    onnxruntime.InferenceSession(model, options)
+    return time.process_time() - start
+
+
+def on_nodes(opset: int, folder: Path, count: int) -> tuple[Cost, float]:
+    """Also the floor: the command must load both models into ONNX Runtime in order to compare them."""
     save_network(folder / "model.onnx", count, opset)
     np.save(folder / "data.npy", np.random.default_rng(0).random((2, *SHAPE), np.float32))
-    return quantize(folder, "data.npy", 1)
+    cost = quantize(folder, "data.npy", 1)
+    # The first session of a process also sets the library up.
+    save_network(folder / "first.onnx", 5)
+    seconds_to_load(folder / "first.onnx")
+    return cost, seconds_to_load(folder / "model.onnx") + seconds_to_load(folder / "model.int8.onnx")
 
 
-def tenfold(work: Callable[[Path, int], Cost], usual: int) -> tuple[Cost, Cost]:
+def tenfold(work: Callable[[Path, int], Result], usual: int) -> tuple[Result, Result]:
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         return work(Path(first), usual), work(Path(second), 10 * usual)
 
 
-def time_row(case: str, few: Cost, many: Cost) -> Row:
-    times = f"{many.cpu_seconds:.2f} s", f"{few.cpu_seconds:.2f} s"
-    return Row(f"processor time, {case}", *times, many.cpu_seconds / few.cpu_seconds, at_most=MOST_GROWTH)
+def time_row(case: str, few: float, many: float, at_most: float | None = MOST_GROWTH) -> Row:
+    return Row(f"processor time, {case}", f"{many:.2f} s", f"{few:.2f} s", many / few, at_most=at_most)
+
+
+def memory_row(case: str, few: Cost, many: Cost, at_most: float) -> Row:
+    peaks = f"{many.peak_mb:.0f} MB", f"{few.peak_mb:.0f} MB"
+    return Row(f"peak memory, {case}", *peaks, many.peak_mb / few.peak_mb, at_most=at_most)
 
 
 def run(full: bool) -> Iterator[Row]:
     for kind in ("images", "rows of a .npz file", ".npy files"):
         few, many = tenfold(partial(on_samples, kind), 500)
         case = f"5,000 {kind} over 500"
-        yield time_row(case, few, many)
-        peaks = f"{many.peak_mb:.0f} MB", f"{few.peak_mb:.0f} MB"
-        yield Row(f"peak memory, {case}", *peaks, many.peak_mb / few.peak_mb, at_most=1.1)
+        yield time_row(case, few.cpu_seconds, many.cpu_seconds)
+        yield memory_row(case, few, many, 1.1)
     for opset in (17, 11):
-        few, many = tenfold(partial(on_nodes, opset), 1000)
-        yield time_row(f"10,000 nodes over 1,000, operator set {opset}", few, many)
+        (few, low_floor), (many, high_floor) = tenfold(partial(on_nodes, opset), 1000)
+        case = f"10,000 nodes over 1,000, operator set {opset}"
+        yield time_row(case, few.cpu_seconds, many.cpu_seconds)
+        yield time_row(f"{case}: ONNX Runtime alone, loading both models", low_floor, high_floor, None)
+        yield time_row(f"{case}: the rest", few.cpu_seconds - low_floor, many.cpu_seconds - high_floor)
+        yield memory_row(case, few, many, 10)
