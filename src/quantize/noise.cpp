@@ -21,12 +21,15 @@ std::vector<int> channel_axes(const Dims& shape) {
   return {1, shape.size() - 1};
 }
 
+/// Only then does the tensor end in the repeats that fill up a fixed batch.
+bool begins_with_batch(const Dims& shape, std::int64_t rows) { return !shape.empty() && shape[0] == rows; }
+
 }  // namespace
 
 std::vector<data::Stretch> real_values(const Dims& shape, bool channels_first, const data::Batch& batch,
                                        const data::Padding& padding) {
   std::vector<data::Stretch> stretches = padding.real_values(shape, channels_first);
-  if (shape.empty() || shape[0] != batch.rows) return stretches;
+  if (!begins_with_batch(shape, batch.rows)) return stretches;
   const std::int64_t repeats = element_count(shape) / batch.rows * batch.samples;
   for (auto& [begin, end] : stretches) {
     begin = std::min(begin, repeats);
@@ -36,7 +39,7 @@ std::vector<data::Stretch> real_values(const Dims& shape, bool channels_first, c
 }
 
 Values::Values(const Tensor& tensor, std::int64_t samples, std::int64_t rows) : shape(tensor.shape()) {
-  if (!shape.empty() && shape[0] == rows) parts = shape[0] = samples;
+  if (begins_with_batch(shape, rows)) parts = shape[0] = samples;
   values.resize(element_count(shape));
   dispatch_any(tensor.dtype(), [&]<class T>(std::type_identity<T>) {
     using Wide = std::conditional_t<std::is_class_v<T>, float, double>;
