@@ -1,7 +1,7 @@
 #include "graph/channel_order.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <set>
 
 #include "graph/document.h"
 
@@ -13,6 +13,11 @@ constexpr std::int64_t last_axis = -1;
 
 /// The axis of the channels, for the tensors where it is known.
 using Axes = std::unordered_map<std::string, std::int64_t>;
+
+bool has_axis(const Axes& axes, const std::string& tensor, std::int64_t axis) {
+  const auto found = axes.find(tensor);
+  return found != axes.end() && found->second == axis;
+}
 
 bool convolves(const onnx::NodeProto& node) { return is(node, "Conv") || is(node, "ConvTranspose"); }
 
@@ -43,8 +48,7 @@ std::optional<std::int64_t> axis_of_result(const onnx::NodeProto& node, const Ax
   if (convolves(node)) return second_axis;
   if (is(node, "MatMul") || is(node, "Gemm")) {
     // After a convolution, a product mixes the positions and leaves the channels where they are.
-    const auto found = axes.find(input_of(node, 0));
-    return found != axes.end() && found->second == second_axis ? second_axis : last_axis;
+    return has_axis(axes, input_of(node, 0), second_axis) ? second_axis : last_axis;
   }
   if (!is(node, "Transpose") && !keeps_axes(node)) return std::nullopt;
   std::optional<std::int64_t> axis;
@@ -57,31 +61,23 @@ std::optional<std::int64_t> axis_of_result(const onnx::NodeProto& node, const Ax
   return axis && is(node, "Transpose") ? after_transpose(node, *axis) : axis;
 }
 
-std::set<std::string> with_channels_on(std::int64_t wanted, const Model& model) {
-  const auto& nodes = model.document().proto.graph().node();
-  Axes axes;
-  for (const onnx::NodeProto& node : nodes) {
-    if (convolves(node)) axes[input_of(node, 0)] = second_axis;
-  }
-  for (const onnx::NodeProto& node : nodes) {
-    const std::optional<std::int64_t> axis = axis_of_result(node, axes);
-    for (const std::string& output : node.output()) {
-      if (axis && !output.empty()) axes.try_emplace(output, *axis);
-    }
-  }
-  std::set<std::string> tensors;
-  for (const auto& [tensor, axis] : axes) {
-    if (axis == wanted) tensors.insert(tensor);
-  }
-  return tensors;
-}
-
 }  // namespace
 
-std::set<std::string> channels_first_tensors(const Model& model) {
-  return with_channels_on(second_axis, model);
+ChannelOrder::ChannelOrder(const Model& model) {
+  const auto& nodes = model.document().proto.graph().node();
+  for (const onnx::NodeProto& node : nodes) {
+    if (convolves(node)) axes_[input_of(node, 0)] = second_axis;
+  }
+  for (const onnx::NodeProto& node : nodes) {
+    const std::optional<std::int64_t> axis = axis_of_result(node, axes_);
+    for (const std::string& output : node.output()) {
+      if (axis && !output.empty()) axes_.try_emplace(output, *axis);
+    }
+  }
 }
 
-std::set<std::string> channels_last_tensors(const Model& model) { return with_channels_on(last_axis, model); }
+bool ChannelOrder::is_first(const std::string& tensor) const { return has_axis(axes_, tensor, second_axis); }
+
+bool ChannelOrder::is_last(const std::string& tensor) const { return has_axis(axes_, tensor, last_axis); }
 
 }  // namespace bitgauge::graph

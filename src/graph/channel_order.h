@@ -1,18 +1,27 @@
 // Which tensors have their channels before their positions. A shape cannot tell, where there are as many.
 #pragma once
 
-#include <set>
+#include <cstdint>
 #include <string>
+#include <unordered_map>
 
 #include "graph/model.h"
 
 namespace bitgauge::graph {
 
-/// The tensors that are [batch, channels, ...], as far as the operators show it: what a convolution reads or
-/// gives, and what follows from that or from a product through transposes and operators that keep the axes.
-std::set<std::string> channels_first_tensors(const Model& model);
+/// As far as the operators show it: from what a convolution reads or gives and what a product gives, through
+/// transposes and operators that keep the axes. It does not refer to the model afterwards.
+class ChannelOrder {
+ public:
+  explicit ChannelOrder(const Model& model);
 
-/// The same for [batch, ..., channels], as a product gives.
-std::set<std::string> channels_last_tensors(const Model& model);
+  /// [batch, channels, ...], as a convolution has it.
+  bool is_first(const std::string& tensor) const;
+  /// [batch, ..., channels], as a product gives.
+  bool is_last(const std::string& tensor) const;
+
+ private:
+  std::unordered_map<std::string, std::int64_t> axes_;
+};
 
 }  // namespace bitgauge::graph

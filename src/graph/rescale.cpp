@@ -270,8 +270,8 @@ Rescaled rescale_channels(Model& model, const PlanOptions& options, Calibration&
   if (!document.learned_activations.empty() || !document.learned_weights.empty()) return {};
   Rescaled result = Rescaler(model, options, calibration).run();
   tidy(model.document());
-  const std::set<std::string> channels_first = channels_first_tensors(model);
-  for (Watch& watch : result.stale) watch.channels_first = channels_first.contains(watch.tensor);
+  const ChannelOrder order(model);
+  for (Watch& watch : result.stale) watch.channels_first = order.is_first(watch.tensor);
   return result;
 }
 

@@ -32,11 +32,11 @@ std::vector<Watch> watch_list(Model& model, const PlanOptions& also) {
         by_channel(result, axis);
     }
   }
-  const std::set<std::string> channels_first = channels_first_tensors(model);
+  const ChannelOrder order(model);
   std::vector<Watch> list;
   for (auto& [tensor, watch] : watches) {
     watch.at_product = at_products.contains(tensor);
-    watch.channels_first = channels_first.contains(tensor);
+    watch.channels_first = order.is_first(tensor);
     watch.floor = activation_floor(editor, tensor);
     watch.tensor = tensor;
     list.push_back(std::move(watch));

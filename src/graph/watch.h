@@ -17,7 +17,7 @@ struct Watch {
   ChannelAxis axis = ChannelAxis::none;
   /// Whether a product reads or gives it. Only then is its padding left out.
   bool at_product = false;
-  /// Whether it is among the `channels_first_tensors`.
+  /// As `ChannelOrder` has it.
   bool channels_first = false;
   /// The value below which the activation after it is flat, so that its range need reach no lower.
   std::optional<float> floor;

@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "data/text.h"
 #include "engine/session.h"
 #include "quantize/pass.h"
+#include "quantize/score.h"
 
 namespace bitgauge::pipeline {
 namespace {
@@ -99,7 +101,10 @@ Comparison compare(const data::Dataset& dataset, const CompareOptions& options,
                : index;
   };
 
-  Score score(reference, options.layout, options.labels);
+  Score score(reference, options.order, options.labels);
+  // Only a name tells class scores from hidden states.
+  score.begins_with_logits = !names.empty() && options.order.is_last(names[0]) &&
+                             data::letters_of(names[0]).find("logits") != std::string::npos;
   data::Batch first;
   Pass{dataset, options.samples}.run("comparing", options.progress, [&](data::Batch& batch) {
     std::vector<Tensor> given = (simulated ? *simulated : quantized).run(batch.inputs).outputs;

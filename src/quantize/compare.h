@@ -8,7 +8,7 @@
 
 #include "bitgauge/quantize.h"
 #include "data/dataset.h"
-#include "quantize/score.h"
+#include "graph/channel_order.h"
 
 namespace bitgauge::pipeline {
 
@@ -18,7 +18,7 @@ struct CompareOptions {
   /// What errors call the INT8 model.
   std::string int8_name;
   /// Of the float model.
-  OutputLayout layout;
+  graph::ChannelOrder order;
   Target target = Target::portable;
   std::int64_t samples = 0;
   /// By sample index; may be empty.

@@ -17,12 +17,12 @@ struct Outline {
   explicit Outline(const graph::Model& model)
       : file(pipeline::describe_file(model)),
         inputs(model.inputs()),
-        layout(pipeline::output_layout(model)),
+        order(model),
         target(graph::target_of(model)) {}
 
   FileSummary file;
   std::vector<InputSpec> inputs;
-  pipeline::OutputLayout layout;
+  graph::ChannelOrder order;
   std::optional<Target> target;
 };
 
@@ -62,7 +62,7 @@ EvaluateSummary evaluate(const EvaluateOptions& options) {
                                {.float_model = options.float_model,
                                 .int8_model = options.int8_model,
                                 .int8_name = quote(options.int8_model.string()),
-                                .layout = reference.layout,
+                                .order = reference.order,
                                 .target = quantized.target.value_or(Target::portable),
                                 .samples = summary.data.samples,
                                 .labels = labels,

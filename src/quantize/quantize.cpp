@@ -82,7 +82,7 @@ class Job {
   }
 
   QuantizeSummary finish(OutputFile& output) && {
-    const OutputLayout layout = output_layout(model_);
+    const graph::ChannelOrder order(model_);
     const std::filesystem::path staged = output.stage(rewrite());
     const std::string name = "the INT8 model";
     if (dataset_ && options_.verify > 0) {
@@ -90,7 +90,7 @@ class Job {
                                     {.float_model = options_.model,
                                      .int8_model = staged,
                                      .int8_name = name,
-                                     .layout = layout,
+                                     .order = order,
                                      .target = options_.target,
                                      .samples = std::min(options_.verify, dataset_->summary().available),
                                      .threads = options_.threads,

@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "core/dispatch.h"
-#include "data/text.h"
-#include "graph/channel_order.h"
 
 namespace bitgauge::pipeline {
 namespace {
@@ -19,14 +17,6 @@ std::int64_t choice(const Values& output, std::int64_t first, std::int64_t class
 
 bool needs_simulation(Target target) {
   return target == Target::tensorrt || (target == Target::vnni && !engine::host_has_exact_dot_products());
-}
-
-OutputLayout output_layout(const graph::Model& model) {
-  OutputLayout layout{graph::channels_first_tensors(model), graph::channels_last_tensors(model)};
-  std::erase_if(layout.logits, [](const std::string& name) {
-    return data::letters_of(name).find("logits") == std::string::npos;
-  });
-  return layout;
 }
 
 void Top1::add_samples(const Values& reference, const Values& quantized, const data::Batch& batch,
@@ -69,14 +59,10 @@ void Top1::add_positions(const Values& reference, const Values& quantized, const
   }
 }
 
-Score::Score(const engine::Session& reference, const OutputLayout& layout,
+Score::Score(const engine::Session& reference, const graph::ChannelOrder& order,
              std::span<const std::int64_t> labels)
-    : input_names(reference.input_names()),
-      labels(labels),
-      meters(reference.output_names().size()),
-      begins_with_logits(!meters.empty() && layout.logits.contains(reference.output_names()[0])) {
-  for (const std::string& name : reference.output_names())
-    has_channels_first.push_back(layout.channels_first.contains(name));
+    : input_names(reference.input_names()), labels(labels), meters(reference.output_names().size()) {
+  for (const std::string& name : reference.output_names()) has_channels_first.push_back(order.is_first(name));
 }
 
 void Score::add(const data::Batch& batch, std::span<const Tensor> expected, std::span<const Tensor> actual) {

@@ -1,7 +1,6 @@
 // How far one model's outputs are from another's.
 #pragma once
 
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,7 +8,7 @@
 #include "bitgauge/target.h"
 #include "data/dataset.h"
 #include "engine/session.h"
-#include "graph/model.h"
+#include "graph/channel_order.h"
 #include "quantize/noise.h"
 
 namespace bitgauge::pipeline {
@@ -17,15 +16,6 @@ namespace bitgauge::pipeline {
 /// Whether a model for `target` must be judged without integer kernels, since this host's would saturate or
 /// do not exist.
 bool needs_simulation(Target target);
-
-/// What a model's graph says of its outputs, and their shapes do not.
-struct OutputLayout {
-  std::set<std::string> channels_first;
-  /// Tensors with class scores on their last axis. Only a name tells those from hidden states.
-  std::set<std::string> logits;
-};
-
-OutputLayout output_layout(const graph::Model& model);
 
 /// Counts top-1 matches in a model's first output.
 struct Top1 {
@@ -48,7 +38,8 @@ struct Top1 {
 
 struct Score {
   /// `labels` are by sample index, and may be empty.
-  Score(const engine::Session& reference, const OutputLayout& layout, std::span<const std::int64_t> labels);
+  Score(const engine::Session& reference, const graph::ChannelOrder& order,
+        std::span<const std::int64_t> labels);
 
   /// Both lists are in the order of the reference's outputs. Padded positions are left out.
   void add(const data::Batch& batch, std::span<const Tensor> expected, std::span<const Tensor> actual);
@@ -58,7 +49,8 @@ struct Score {
   /// Both for each output.
   std::vector<bool> has_channels_first;
   std::vector<NoiseMeter> meters;
-  bool begins_with_logits;
+  /// Whether the first output has class scores on its last axis, so that each position can be compared.
+  bool begins_with_logits = false;
   Top1 top1;
   std::int64_t samples = 0;
 };

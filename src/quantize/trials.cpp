@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "core/fail.h"
-#include "graph/channel_order.h"
 #include "graph/write_qdq.h"
+#include "quantize/score.h"
 
 namespace bitgauge::pipeline {
 namespace {
@@ -32,8 +32,7 @@ std::vector<double> decibels(const Score& score) {
 
 }  // namespace
 
-Trials::Trials(const BudgetTask& task)
-    : task_(task), store_(task.model), layout_{graph::channels_first_tensors(task.model)} {
+Trials::Trials(const BudgetTask& task) : task_(task), store_(task.model), order_(task.model) {
   const engine::Session reference = open_reference();
   Pass pass = task.samples;
   pass.enough = ranking_samples;
@@ -74,7 +73,7 @@ std::filesystem::path Trials::write(const graph::PlanOptions& plan) {
 
 double Trials::noise(const graph::PlanOptions& plan) {
   const engine::Session session = open(write(plan));
-  Score score(session, layout_, {});
+  Score score(session, order_, {});
   for (const auto& [batch, expected] : probes_) score.add(batch, expected, session.run(batch.inputs).outputs);
   double total = 0;
   for (const double sqnr : decibels(score)) total += std::pow(10, -sqnr / 10);
@@ -89,7 +88,7 @@ BudgetSummary Trials::judge(const graph::PlanOptions& plan) {
 
   const engine::Session session = open(path);
   std::optional<engine::Session> reference;
-  Score score(session, layout_, task_.labels);
+  Score score(session, order_, task_.labels);
   Pass pass = task_.samples;
   if (task_.labels.empty()) pass.enough = most_judged_samples;
   std::size_t next = 0;

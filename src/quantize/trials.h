@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "engine/session.h"
+#include "graph/channel_order.h"
 #include "graph/trial_store.h"
 #include "quantize/budget.h"
-#include "quantize/score.h"
 
 namespace bitgauge::pipeline {
 
@@ -36,7 +36,7 @@ class Trials {
 
   const BudgetTask& task_;
   graph::TrialStore store_;
-  OutputLayout layout_;  // Without logits, since no budget goes by their agreement.
+  graph::ChannelOrder order_;
   std::vector<Probe> probes_;
   /// The float model's outputs for the first batches that `judge` sees, up to a fixed size. Only for those
   /// beyond does it load and run that model again.

@@ -51,7 +51,7 @@ Parts::Parts(Model& model, const Plan& plan, const Calibration& calibration) {
     if (step.bias) step_of[step.bias->node] = &step;
     if (step.clamp) step_of[step.clamp->node] = &step;
   }
-  const std::set<std::string> channels_first = channels_first_tensors(model);
+  const ChannelOrder order(model);
   std::unordered_map<int, std::size_t> part_of_leader;
   for (int index = 0; index < graph.node_size(); ++index) {
     const Step* const step = step_of[index];
@@ -60,8 +60,7 @@ Parts::Parts(Model& model, const Plan& plan, const Calibration& calibration) {
     if (is_new) {
       const bool rounds = step != nullptr && step->kind != Step::Kind::movement;
       const std::string result = rounds ? step->results[0] : "";
-      list.push_back({graph.node(leader).name(), graph.node(leader).op_type(), result,
-                      channels_first.contains(result),
+      list.push_back({graph.node(leader).name(), graph.node(leader).op_type(), result, order.is_first(result),
                       rounds ? floors_of(editor, calibration, result) : std::vector<float>()});
     }
     for (const std::string& output : graph.node(index).output()) {

@@ -18,7 +18,7 @@ struct Part {
   std::string op_type;
   /// The result of a step that computes on integers. Empty for the other parts.
   std::string rounded_result;
-  /// Whether that result is among the `channels_first_tensors`.
+  /// As `ChannelOrder` has it, for that result.
   bool channels_first = false;
   /// Below these the activation after it is flat, so a difference there is no error. There is none, one, or
   /// one for each index of axis 1.
