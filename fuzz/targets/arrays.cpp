@@ -31,19 +31,19 @@ std::string read(const DataOptions& options, const std::vector<InputSpec>& input
 
 void run(std::string_view bytes) {
   const DataOptions singly{.path = write("samples.npz", bytes), .workers = 0};
-  const auto as = [&](DType dtype) {
-    return [&singly, dtype] {
-      const std::vector<InputSpec> inputs{{"x", dtype}};
+  const auto as = [&](DType dtype, bool is_text = false) {
+    return [&singly, dtype, is_text] {
+      const std::vector<InputSpec> inputs{{"x", dtype, std::nullopt, is_text}};
       require(read(singly, inputs) == read({.path = singly.path, .batch = 3, .workers = 0}, inputs),
               "the batch size changes no value");
     };
   };
-  try_each({as(DType::float32), as(DType::float16), as(DType::int32), as(DType::boolean),
-            [&] { read(singly, {{"x", DType::float64, Dims{2, 3, InputSpec::dynamic}}}); },
-            [&] {
-              read(singly,
-                   {{"x", DType::float32, Dims{InputSpec::dynamic, 3}}, {"y", DType::int64, Dims{2}}});
-            }});
+  try_each(
+      {as(DType::float32), as(DType::float16), as(DType::int32), as(DType::boolean), as(DType::uint32, true),
+       [&] { read(singly, {{"x", DType::float64, Dims{2, 3, InputSpec::dynamic}}}); },
+       [&] {
+         read(singly, {{"x", DType::float32, Dims{InputSpec::dynamic, 3}}, {"y", DType::int64, Dims{2}}});
+       }});
 }
 
 }  // namespace bitgauge::fuzz

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/fail.h"
 #include "data/arrays/array_file.h"
 #include "data/batching.h"
 #include "data/read_ahead.h"
@@ -15,11 +16,15 @@ class ArrayDataset final : public Dataset {
       : listing_(std::move(listing)),
         options_(std::move(options)),
         inputs_(inputs.begin(), inputs.end()),
+        text_widths_(inputs.size()),
         summary_{.kind = "arrays", .skipped_files = listing_.skipped, .folder = listing_.folder} {
     for (std::size_t index = 0; index < listing_.names.size(); ++index) {
-      const ArrayFile file = open(index);
+      const ArrayFile file(listing_.folder / name(index), inputs_, options_);
       check_bytes(file, file.fixed_batch.value_or(std::min(batch_size(file), file.samples)));
       summary_.available += file.samples;
+      for (std::size_t i = 0; i < inputs_.size(); ++i) {
+        text_widths_[i] = std::max(text_widths_[i], file.arrays[i].text_width().value_or(0));
+      }
     }
   }
 
@@ -29,7 +34,16 @@ class ArrayDataset final : public Dataset {
 
   const std::vector<InputSpec>& inputs() const { return inputs_; }
   const std::string& name(std::size_t index) const { return listing_.names.at(index); }
-  ArrayFile open(std::size_t index) const { return {listing_.folder / name(index), inputs_, options_}; }
+
+  ArrayFile open(std::size_t index) const {
+    ArrayFile file(listing_.folder / name(index), inputs_, options_);
+    for (std::size_t i = 0; i < inputs_.size(); ++i) {
+      if (file.arrays[i].text_width() > text_widths_[i])
+        fail("{} changed while it was read", file.arrays[i].name());
+      file.arrays[i].widen_text(text_widths_[i]);
+    }
+    return file;
+  }
 
   std::int64_t batch_size(const ArrayFile& file) const {
     return file.fixed_batch.value_or(options_.batch.value_or(listing_.is_folder ? file.samples : 1));
@@ -37,7 +51,7 @@ class ArrayDataset final : public Dataset {
 
   void check_bytes(const ArrayFile& file, std::int64_t rows) const {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      check_batch_bytes(inputs_[i], file.feeds[i].tensor_shape(rows), file.arrays[i].name());
+      check_batch_bytes(inputs_[i], file.tensor_shape(i, rows), file.arrays[i].name());
     }
   }
 
@@ -45,6 +59,8 @@ class ArrayDataset final : public Dataset {
   Listing listing_;
   DataOptions options_;
   std::vector<InputSpec> inputs_;
+  /// For each input, the widest strings of any file. All are padded to that, so that files can share a batch.
+  std::vector<std::int64_t> text_widths_;
   DatasetSummary summary_;
 };
 
@@ -65,7 +81,7 @@ class Batcher {
     Batch batch{.rows = fixed.value_or(wanted)};
     dataset_.check_bytes(file_, batch.rows);
     for (std::size_t i = 0; i < feeds.size(); ++i) {
-      batch.inputs.emplace_back(dataset_.inputs()[i].dtype, feeds[i].tensor_shape(batch.rows));
+      batch.inputs.emplace_back(dataset_.inputs()[i].dtype, file_.tensor_shape(i, batch.rows));
     }
     append(batch, wanted);
     const bool can_join = std::ranges::count(feeds, Feed::Kind::shared, &Feed::kind) == 0;
@@ -80,7 +96,7 @@ class Batcher {
       if (fixed) {
         repeat_rows(batch.inputs[i], batch.samples, batch.rows);
       } else {
-        shrink(batch.inputs[i], feeds[i].tensor_shape(batch.samples));
+        shrink(batch.inputs[i], batch.samples);
       }
     }
     batch.rows = fixed.value_or(batch.samples);
@@ -97,9 +113,9 @@ class Batcher {
   void append(Batch& batch, std::int64_t wanted) {
     const std::int64_t count = std::min(wanted - batch.samples, file_.samples - row_);
     for (std::size_t i = 0; i < batch.inputs.size(); ++i) {
-      Tensor& tensor = batch.inputs[i];
       const std::int64_t elements = element_count(file_.feeds[i].sample_shape);
-      std::byte* const to = tensor.bytes().data() + batch.samples * elements * size_of(tensor.dtype());
+      std::byte* const to =
+          batch.inputs[i].bytes().data() + batch.samples * elements * file_.arrays[i].converted_bytes();
       if (file_.feeds[i].kind == Feed::Kind::shared) {
         file_.arrays[i].read(0, elements, to);
       } else {
@@ -114,8 +130,8 @@ class Batcher {
     row_ += count;
   }
 
-  static void shrink(Tensor& tensor, const Dims& shape) {
-    Tensor smaller(tensor.dtype(), shape);
+  static void shrink(Tensor& tensor, std::int64_t rows) {
+    Tensor smaller(tensor.dtype(), with_first_axis(rows, without_axis(tensor.shape(), 0)));
     std::ranges::copy(tensor.bytes().first(smaller.bytes().size()), smaller.bytes().begin());
     tensor = std::move(smaller);
   }

@@ -56,6 +56,15 @@ std::string_view layout_hint(const Dims& shape, const Dims& declared) {
   return "";
 }
 
+/// The inputs with the shapes that their arrays have, in which a string is one element.
+std::vector<InputSpec> as_saved(std::span<const InputSpec> inputs) {
+  std::vector<InputSpec> saved(inputs.begin(), inputs.end());
+  for (InputSpec& input : saved) {
+    if (input.is_text && input.shape) input.shape = without_axis(*input.shape, input.shape->size() - 1);
+  }
+  return saved;
+}
+
 struct Match {
   Feed feed;
   std::int64_t samples = 1;
@@ -93,13 +102,17 @@ std::optional<std::int64_t> batch_fixed_by(const Feed& feed, const InputSpec& in
 
 }  // namespace
 
-Dims Feed::tensor_shape(std::int64_t rows) const {
-  return kind == Kind::batched ? with_first_axis(rows, sample_shape) : sample_shape;
+Dims ArrayFile::tensor_shape(std::size_t input, std::int64_t rows) const {
+  const auto& [kind, sample_shape] = feeds[input];
+  Dims shape = kind == Feed::Kind::batched ? with_first_axis(rows, sample_shape) : sample_shape;
+  if (const std::optional<std::int64_t> width = arrays[input].text_width()) shape.push_back(*width);
+  return shape;
 }
 
-ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpec> inputs,
+ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpec> model_inputs,
                      const DataOptions& options)
-    : arrays(open_readers(path, inputs)) {
+    : arrays(open_readers(path, model_inputs)) {
+  const std::vector<InputSpec> inputs = as_saved(model_inputs);
   std::vector<Match> matches;
   matches.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) matches.push_back(match(arrays[i], inputs[i]));

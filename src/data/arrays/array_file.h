@@ -21,15 +21,19 @@ struct Feed {
     shared,     ///< The tensor is the whole array, for every run: a scalar, or a table of settings.
   };
   Kind kind = Kind::batched;
+  /// Without the axis of code points that strings get.
   Dims sample_shape;
 
-  Dims tensor_shape(std::int64_t rows) const;
   bool operator==(const Feed&) const = default;
 };
 
 struct ArrayFile {
-  /// Reads the headers. Throws if an array is missing or does not fit. `inputs` must outlive the file.
-  ArrayFile(const std::filesystem::path& path, std::span<const InputSpec> inputs, const DataOptions& options);
+  /// Reads the headers. Throws if an array is missing or does not fit. `model_inputs` must outlive the file.
+  ArrayFile(const std::filesystem::path& path, std::span<const InputSpec> model_inputs,
+            const DataOptions& options);
+
+  /// The shape of the tensor that input number `input` gets in a batch of `rows`.
+  Dims tensor_shape(std::size_t input, std::int64_t rows) const;
 
   /// These two are in the order of the inputs.
   std::vector<ArrayReader> arrays;

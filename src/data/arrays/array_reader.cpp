@@ -43,8 +43,17 @@ ArrayReader::ArrayReader(std::unique_ptr<ByteSource> source, const InputSpec& in
     : source_(std::move(source)),
       input_(&input),
       header_(read_npy_header(*source_)),
-      element_bytes_(static_cast<std::int64_t>(size_of(header_.dtype))) {
-  check_convertible(header_.dtype, input, name());
+      element_bytes_(header_.element_bytes()),
+      text_width_(header_.text_width) {
+  check_convertible(header_, input, name());
+}
+
+void ArrayReader::widen_text(std::int64_t width) {
+  if (text_width_) text_width_ = std::max(*text_width_, width);
+}
+
+std::int64_t ArrayReader::converted_bytes() const {
+  return static_cast<std::int64_t>(size_of(input_->dtype)) * text_width_.value_or(1);
 }
 
 void ArrayReader::read(std::int64_t first, std::int64_t count, std::byte* to) {
@@ -58,17 +67,22 @@ void ArrayReader::read(std::int64_t first, std::int64_t count, std::byte* to) {
       if (header_.swapped) swap_byte_order(block_, header_.dtype);
     }
     const auto rest = std::span(block_).subspan((first - block_first_) * element_bytes_);
-    const std::int64_t part = std::min(count, std::ssize(rest) / element_bytes_);
-    convert(rest.first(part * element_bytes_), header_.dtype, *input_, to, name());
+    const std::int64_t part = text_width_ ? 1 : std::min(count, std::ssize(rest) / element_bytes_);
+    const auto saved = rest.first(part * element_bytes_);
+    if (text_width_) {
+      convert_text(saved, header_.dtype, std::span(to, converted_bytes()), name());
+    } else {
+      convert(saved, header_.dtype, *input_, to, name());
+    }
     first += part;
     count -= part;
-    to += part * size_of(input_->dtype);
+    to += part * converted_bytes();
   }
 }
 
 void ArrayReader::load_row_major(std::int64_t first, std::int64_t wanted) {
   block_first_ = first;
-  block_.resize(std::min(wanted * element_bytes_, buffer_bytes));
+  block_.resize(std::clamp<std::int64_t>(buffer_bytes / element_bytes_, 1, wanted) * element_bytes_);
   source_->read(header_.data_offset + first * element_bytes_, block_);
 }
 

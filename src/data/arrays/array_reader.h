@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,7 +22,15 @@ class ArrayReader {
   const std::string& name() const { return source_->name(); }
   const Dims& shape() const { return header_.shape; }
 
-  /// Elements [first, first + count), counted in row-major order. It is fastest to read forwards.
+  /// For strings, how many code points `read` gives for each.
+  std::optional<std::int64_t> text_width() const { return text_width_; }
+  /// Pads strings to at least `width` code points.
+  void widen_text(std::int64_t width);
+  /// How many bytes `read` gives for each element.
+  std::int64_t converted_bytes() const;
+
+  /// Elements [first, first + count), counted in row-major order. A string is one element. It is fastest to
+  /// read forwards.
   void read(std::int64_t first, std::int64_t count, std::byte* to);
 
  private:
@@ -32,6 +41,7 @@ class ArrayReader {
   const InputSpec* input_;
   NpyHeader header_;
   std::int64_t element_bytes_;
+  std::optional<std::int64_t> text_width_;
   /// Some elements in the saved type, in row-major and native byte order, from element `block_first_` on.
   std::vector<std::byte> block_;
   std::int64_t block_first_ = 0;

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
 #include <utility>
 
 #include "core/dispatch.h"
@@ -71,9 +72,40 @@ void convert_from(std::span<const std::byte> bytes, const InputSpec& input, std:
   }
 }
 
+std::u32string code_points(std::span<const std::byte> text, DType from, const std::string& source) {
+  if (from == DType::uint8) {
+    const std::u8string_view bytes(reinterpret_cast<const char8_t*>(text.data()), text.size());
+    try {
+      return std::filesystem::path(bytes).u32string();  // The standard library's one lasting way from UTF-8.
+    } catch (const std::filesystem::filesystem_error&) {
+      fail<ValueError>("{} holds bytes that are not UTF-8; decode them with numpy.char.decode", source);
+    }
+  }
+  std::u32string points(text.size() / sizeof(char32_t), 0);
+  std::memcpy(points.data(), text.data(), text.size());
+  for (const std::uint32_t point : points) {
+    const bool is_surrogate = point >= 0xD800 && point <= 0xDFFF;
+    if (is_surrogate || point > 0x10FFFF) {
+      fail<ValueError>("{} holds a string with U+{:X}, which is not a Unicode character", source, point);
+    }
+  }
+  return points;
+}
+
 }  // namespace
 
-void check_convertible(DType from, const InputSpec& input, const std::string& source) {
+void check_convertible(const NpyHeader& saved, const InputSpec& input, const std::string& source) {
+  const DType from = saved.dtype;
+  if (input.is_text && !saved.text_width) {
+    fail<TypeError>(
+        "input {} needs strings, but {} holds {}; save the text itself, as numpy.array(texts, str)",
+        quote(input.name), source, name_of(from));
+  }
+  if (saved.text_width && !input.is_text) {
+    fail<TypeError>(
+        "input {} needs {}, but {} holds strings; turn them into the numbers that the model takes",
+        quote(input.name), name_of(input.dtype), source);
+  }
   if (is_float(from) && !is_float(input.dtype)) {
     fail<TypeError>("input {} needs {}, but {} holds {}, which would lose its fractions; save it as {}",
                     quote(input.name), name_of(input.dtype), source, name_of(from), name_of(input.dtype));
@@ -96,6 +128,13 @@ void convert(std::span<const std::byte> values, DType from, const InputSpec& inp
   }
   dispatch_any(from,
                [&]<class From>(std::type_identity<From>) { convert_from<From>(values, input, to, source); });
+}
+
+void convert_text(std::span<const std::byte> text, DType from, std::span<std::byte> to,
+                  const std::string& source) {
+  const std::u32string points = code_points(text, from, source);
+  const auto end = std::ranges::copy(std::as_bytes(std::span(points)), to.begin()).out;
+  std::fill(end, to.end(), std::byte{0});
 }
 
 void swap_byte_order(std::span<std::byte> values, DType dtype) {

@@ -84,17 +84,29 @@ class DictionaryParser {
     const std::string_view code = trim(description, "<>|=");
     if (code.starts_with('O')) {
       fail(
-          "{} holds pickled Python objects, which are never loaded; save an array of numbers, or for samples "
-          "of different shapes a folder with a file for each",
+          "{} holds pickled Python objects, which are never loaded; save an array of numbers, strings with "
+          "astype(str), or for samples of different shapes a folder with a file for each",
           name_);
     }
     header_.swapped = description.starts_with(std::endian::native == std::endian::little ? '>' : '<');
+    header_.text_width.reset();
+    if (code.starts_with('U') || code.starts_with('S')) return parse_text_type(code);
     for (const auto& [known, dtype] : type_codes) {
       header_.dtype = dtype;
       if (code == known) return;
     }
-    fail("{} holds values of type {}, but only floats, integers and booleans of up to 64 bits can be read",
-         name_, quote(description));
+    fail(
+        "{} holds values of type {}, but only strings, booleans, and floats and integers of up to 64 bits "
+        "can be read",
+        name_, quote(description));
+  }
+
+  void parse_text_type(std::string_view code) {
+    std::int32_t width = 0;
+    const char* const end = code.data() + code.size();
+    require(std::from_chars(code.data() + 1, end, width).ptr == end && width > 0);
+    header_.dtype = code.starts_with('U') ? DType::uint32 : DType::uint8;
+    header_.text_width = width;
   }
 
   void parse_shape() {
@@ -121,13 +133,14 @@ class DictionaryParser {
 
 void check_length(const NpyHeader& header, const ByteSource& source) {
   // In floating point, which cannot overflow here, and is exact for every size that a disk can hold.
-  auto needed = static_cast<double>(size_of(header.dtype));
+  auto needed = static_cast<double>(header.element_bytes());
   for (const std::int64_t length : header.shape) needed *= static_cast<double>(length);
   if (needed == 0) fail("{} holds no values: its shape is {}", source.name(), to_string(header.shape));
   const std::int64_t present = source.size() - header.data_offset;
   if (needed > static_cast<double>(present)) {
     fail("{} is truncated: its header claims {} values of shape {}, which take {:.0f} bytes, but {} follow",
-         source.name(), name_of(header.dtype), to_string(header.shape), needed, present);
+         source.name(), header.text_width ? "string" : name_of(header.dtype), to_string(header.shape), needed,
+         present);
   }
 }
 
