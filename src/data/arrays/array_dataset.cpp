@@ -18,14 +18,18 @@ class ArrayDataset final : public Dataset {
         inputs_(inputs.begin(), inputs.end()),
         text_widths_(inputs.size()),
         summary_{.kind = "arrays", .skipped_files = listing_.skipped, .folder = listing_.folder} {
+    std::int64_t runs = 0;
     for (std::size_t index = 0; index < listing_.names.size(); ++index) {
       const ArrayFile file(listing_.folder / name(index), inputs_, options_);
       check_bytes(file, file.fixed_batch.value_or(std::min(batch_size(file), file.samples)));
       summary_.available += file.samples;
+      runs += file.fits_one_run ? 1 : file.samples;
+      holds_runs_ |= file.is_one_run;
       for (std::size_t i = 0; i < inputs_.size(); ++i) {
         text_widths_[i] = std::max(text_widths_[i], file.arrays[i].text_width().value_or(0));
       }
     }
+    if (holds_runs_) summary_.available = runs;
   }
 
   const DatasetSummary& summary() const override { return summary_; }
@@ -37,6 +41,7 @@ class ArrayDataset final : public Dataset {
 
   ArrayFile open(std::size_t index) const {
     ArrayFile file(listing_.folder / name(index), inputs_, options_);
+    if (holds_runs_ && file.fits_one_run) file.take_as_one_run();
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (file.arrays[i].text_width() > text_widths_[i])
         fail("{} changed while it was read", file.arrays[i].name());
@@ -61,6 +66,8 @@ class ArrayDataset final : public Dataset {
   std::vector<InputSpec> inputs_;
   /// For each input, the widest strings of any file. All are padded to that, so that files can share a batch.
   std::vector<std::int64_t> text_widths_;
+  /// Some file can only be one run. So are the others then, even one whose first axes happen to agree.
+  bool holds_runs_ = false;
   DatasetSummary summary_;
 };
 

@@ -100,7 +100,36 @@ std::optional<std::int64_t> batch_fixed_by(const Feed& feed, const InputSpec& in
   return (*input.shape)[0];
 }
 
+bool is_empty(const ArrayReader& array) { return element_count(array.shape()) == 0; }
+
+[[noreturn]] void refuse_empty(const ArrayReader& array) {
+  fail("{} holds no values: its shape is {}", array.name(), to_string(array.shape()));
+}
+
+/// An empty cache is an input like any other, but a scalar beside empty arrays is no sample.
+void check_some_values(std::span<const ArrayReader> arrays) {
+  const auto empty = std::ranges::find_if(arrays, is_empty);
+  const auto has_values = [](const ArrayReader& array) { return !array.shape().empty() && !is_empty(array); };
+  if (empty != arrays.end() && std::ranges::none_of(arrays, has_values)) refuse_empty(*empty);
+}
+
+/// Whether a later, dynamic axis has one entry for each sample, as in a recurrent state [layers, N, size].
+bool has_batch_inside(const Dims& shape, const InputSpec& input, std::int64_t samples) {
+  for (int axis = 1; input.shape && axis < shape.size(); ++axis) {
+    if ((*input.shape)[axis] == InputSpec::dynamic && shape[axis] == samples) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+void ArrayFile::take_as_one_run() {
+  feeds.clear();
+  for (const ArrayReader& array : arrays) feeds.push_back({Feed::Kind::shared, array.shape()});
+  samples = 1;
+  fixed_batch = 1;
+  is_one_run = true;
+}
 
 Dims ArrayFile::tensor_shape(std::size_t input, std::int64_t rows) const {
   const auto& [kind, sample_shape] = feeds[input];
@@ -113,9 +142,13 @@ ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpe
                      const DataOptions& options)
     : arrays(open_readers(path, model_inputs)) {
   const std::vector<InputSpec> inputs = as_saved(model_inputs);
+  check_some_values(arrays);
   std::vector<Match> matches;
   matches.reserve(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) matches.push_back(match(arrays[i], inputs[i]));
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    matches.push_back(match(arrays[i], inputs[i]));
+    fits_one_run &= !inputs[i].shape || fits(arrays[i].shape(), *inputs[i].shape);
+  }
 
   // The number of samples comes from an array that could not be a shared one, where there is such an array.
   const auto leader = std::ranges::min_element(matches, {}, [](const Match& one) {
@@ -123,14 +156,28 @@ ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpe
   });
   samples = leader->samples;
 
+  const auto disagrees = [&](const Match& one) { return one.samples != samples && !one.complete; };
+  bool has_samples = false;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    has_samples |= matches[i].samples == samples && !is_empty(arrays[i]);
+  const auto rival = std::ranges::find_if(matches, disagrees);
+  if (rival != matches.end() || !has_samples) {
+    if (fits_one_run) {
+      take_as_one_run();
+      return;
+    }
+    const ArrayReader& leading = arrays[leader - matches.begin()];
+    if (rival == matches.end()) refuse_empty(leading);
+    fail<ValueError>("{} holds {} samples, but {} holds {}", leading.name(), samples,
+                     arrays[rival - matches.begin()].name(), rival->samples);
+  }
+
+  bool can_be_cut = true;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     Feed& feed = feeds.emplace_back(matches[i].feed);
     if (matches[i].samples != samples) {
-      if (!matches[i].complete) {
-        fail<ValueError>("{} holds {} samples, but {} holds {}", arrays[leader - matches.begin()].name(),
-                         samples, arrays[i].name(), matches[i].samples);
-      }
       feed = {Feed::Kind::shared, arrays[i].shape()};
+      if (fits_one_run && has_batch_inside(arrays[i].shape(), inputs[i], samples)) can_be_cut = false;
     }
     if (const std::optional<std::int64_t> fixed = batch_fixed_by(feed, inputs[i])) {
       if (fixed_batch && *fixed_batch != *fixed) {
@@ -141,6 +188,7 @@ ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpe
       fixed_batch = fixed;
     }
   }
+  if (!can_be_cut) fixed_batch = samples;
 }
 
 }  // namespace bitgauge::data

@@ -1,5 +1,6 @@
 #include "data/arrays/npy_header.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -134,8 +135,14 @@ class DictionaryParser {
 void check_length(const NpyHeader& header, const ByteSource& source) {
   // In floating point, which cannot overflow here, and is exact for every size that a disk can hold.
   auto needed = static_cast<double>(header.element_bytes());
-  for (const std::int64_t length : header.shape) needed *= static_cast<double>(length);
-  if (needed == 0) fail("{} holds no values: its shape is {}", source.name(), to_string(header.shape));
+  for (const std::int64_t length : header.shape)
+    needed *= static_cast<double>(std::max<std::int64_t>(length, 1));
+  if (std::ranges::count(header.shape, 0) > 0) {
+    // No data vouches for the other lengths of an empty array, and their product must not overflow.
+    if (needed > 0x1p62)
+      fail("{} has a damaged .npy header: its shape is {}", source.name(), to_string(header.shape));
+    needed = 0;
+  }
   const std::int64_t present = source.size() - header.data_offset;
   if (needed > static_cast<double>(present)) {
     fail("{} is truncated: its header claims {} values of shape {}, which take {:.0f} bytes, but {} follow",

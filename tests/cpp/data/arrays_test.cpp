@@ -90,6 +90,70 @@ TEST_F(Arrays, GoToInputsByNameAndSettingsAreShared) {
   }
 }
 
+TEST_F(Arrays, WhoseFirstAxesDifferAreOneRun) {
+  inputs = {
+      {"nodes", DType::float32, Dims{-1, 2}}, {"edges", DType::float32}, {"rate", DType::float32, Dims{}}};
+  const auto write_run = [&](const std::string& name, std::int64_t nodes, std::int64_t edges) {
+    return write_npz(name, {{"nodes", counting_npy({nodes, 2})},
+                            {"edges", counting_npy({edges}, 10)},
+                            {"rate", counting_npy({}, 7)}});
+  };
+  options.path = write_run("1.npz", 2, 3);
+  EXPECT_EQ(open()->summary().available, 1);
+  EXPECT_THAT(values(0), ElementsAre(0, 1, 2, 3));
+  EXPECT_THAT(values(1), ElementsAre(10, 11, 12));
+  EXPECT_THAT(shapes(2), ElementsAre(Dims{}));
+
+  write_run("0.npz", 4, 4);
+  write_run("2.npz", 1, 0);
+  write_run("3.npz", 0, 5);
+  for (const auto batch : {std::optional<std::int64_t>(), {1}, {3}}) {
+    options = {.path = folder, .batch = batch};
+    EXPECT_EQ(open()->summary().available, 4);
+    EXPECT_THAT(shapes(0), ElementsAre(Dims{4, 2}, Dims{2, 2}, Dims{1, 2}, Dims{0, 2}));
+    EXPECT_THAT(shapes(1), ElementsAre(Dims{4}, Dims{3}, Dims{0}, Dims{5}));
+    EXPECT_THAT(read(2).back().indices, ElementsAre(1));
+    EXPECT_EQ(read(2).back().rows, 1);
+  }
+  options.path = write_run("nothing.npz", 0, 0);
+  EXPECT_THAT(reading(), throws("nothing.npz", "no values"));
+}
+
+TEST_F(Arrays, MayHoldAnEmptyCache) {
+  inputs = {{"cache", DType::float32, Dims{-1, 3, -1, 64}}, {"ids", DType::float32, Dims{-1, -1}}};
+  write_npz("0.npz", {{"cache", counting_npy({1, 3, 0, 64})}, {"ids", counting_npy({1, 2})}});
+  write_npz("1.npz", {{"cache", counting_npy({1, 3, 2, 64})}, {"ids", counting_npy({1, 1}, 2)}});
+  EXPECT_THAT(shapes(), ElementsAre(Dims{1, 3, 0, 64}, Dims{1, 3, 2, 64}));
+  EXPECT_THAT(values(1), ElementsAre(0, 1, 2));
+
+  // The length of an empty array is no number of samples.
+  inputs[1].shape = Dims{1, 2};
+  options.path =
+      write_npz("0.npz", {{"cache", counting_npy({1'000'000'000, 3, 0, 64})}, {"ids", counting_npy({1, 2})}});
+  EXPECT_EQ(open()->summary().available, 1);
+  write_npz("0.npz", {{"cache", counting_npy({5, 1, 3, 0, 64})}, {"ids", counting_npy({1, 2})}});
+  EXPECT_THAT(reading(), throws("\"cache\"", "no values"));
+}
+
+TEST_F(Arrays, WithTheBatchInsideAStateAreNotCut) {
+  inputs = {{"x", DType::float32, Dims{-1, -1}},
+            {"state", DType::float32, Dims{2, -1, 4}},
+            {"rate", DType::float32, Dims{}}};
+  const auto write_run = [&](std::int64_t samples, std::int64_t states) {
+    options.path = write_npz("a.npz", {{"x", counting_npy({samples, 6})},
+                                       {"state", counting_npy({2, states, 4})},
+                                       {"rate", counting_npy({})}});
+  };
+  for (const std::int64_t samples : {1, 2, 3}) {
+    write_run(samples, samples);
+    EXPECT_THAT(shapes(0), ElementsAre(Dims{samples, 6}));
+    EXPECT_THAT(shapes(1), ElementsAre(Dims{2, samples, 4}));
+    EXPECT_EQ(read(1)[0].inputs[0].shape(), (Dims{samples, 6}));
+  }
+  write_run(3, 1);
+  EXPECT_THAT(shapes(0), ElementsAre(Dims{1, 6}, Dims{1, 6}, Dims{1, 6}));
+}
+
 TEST_F(Arrays, FortranOrderLargerThanTheBufferIsTransposed) {
   for (const auto& [rows, columns] : {std::pair{5, 900'000}, {9000, 500}}) {
     std::vector<float> stored(rows * columns), expected(stored.size());
@@ -131,7 +195,7 @@ TEST_F(Arrays, MismatchesSayWhatIsNeeded) {
   EXPECT_THAT(reading(), throws("\"ids\", \"mask\"", "numpy.savez"));
   options.path = write_npz("a.npz", {{"ids", counting_npy({3})}, {"Mask", counting_npy({3})}});
   EXPECT_THAT(reading(), throws("input \"mask\" needs an array", "\"Mask\", \"ids\""));
-  write_npz("a.npz", {{"ids", counting_npy({3})}, {"mask", counting_npy({4})}});
+  write_npz("a.npz", {{"ids", counting_npy({3})}, {"mask", counting_npy({4, 1})}});
   EXPECT_THAT(reading(), throws("\"ids\"", "3 samples", "\"mask\"", "holds 4"));
   options.image.bgr = true;
   EXPECT_THAT(reading(), throws("--bgr is for images"));
@@ -145,6 +209,7 @@ TEST_F(Arrays, BadHeadersAreRefusedOnOpening) {
       {npy_bytes("<f4", "(1000000000000, 2)", "data"), "8000000000000 bytes"},
       {npy_bytes("<f4", "(9223372036854775807, 9223372036854775807)", ""), "truncated"},
       {npy_bytes("<f4", "(1000000000000, 0)", ""), "no values"},
+      {npy_bytes("<f4", "(1000000000000, 1000000000000, 0)", ""), "damaged"},
       {npy_bytes("<f4", "(-1, 2)", ""), "damaged"},
       {npy_bytes("<f4", "(99999999999999999999,)", ""), "damaged"},
       {npy_bytes("<f4", "(1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1)", "data"), "limit of 15"},
