@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "core/fail.h"
 #include "data/size_limits.h"
@@ -68,10 +69,38 @@ class Entry final : public ByteSource {
   std::int64_t position_ = 0;
 };
 
+/// Whether another archive ends just before this one's first entry. libzip would see only the last of them,
+/// and does not tell where an entry is.
+bool follows_another_archive(File& file) {
+  constexpr std::string_view end_signature = "PK\5\6";
+  constexpr std::int64_t end_record_bytes = 22;
+  constexpr std::int64_t directory_offset_field = 16;
+  constexpr std::int64_t entry_offset_field = 42;
+  const auto ends_at = [&](std::int64_t offset) {
+    return offset >= end_record_bytes && file.read_text(offset - end_record_bytes, 4) == end_signature;
+  };
+  const auto offset_at = [&](std::int64_t field) {
+    std::int64_t offset = 0;
+    const std::string bytes = file.read_text(field, 4);
+    for (const char byte : std::views::reverse(bytes)) offset = offset << 8 | static_cast<std::uint8_t>(byte);
+    return offset;
+  };
+  if (!ends_at(file.size())) return false;
+  const std::int64_t directory = offset_at(file.size() - end_record_bytes + directory_offset_field);
+  return ends_at(offset_at(directory + entry_offset_field));
+}
+
 }  // namespace
 
-Archive::Archive(const std::filesystem::path& path)
-    : name_(quote(path.string())), file_size_(File(path).size()) {
+Archive::Archive(const std::filesystem::path& path) : name_(quote(path.string())) {
+  File file(path);
+  file_size_ = file.size();
+  if (follows_another_archive(file)) {
+    fail(
+        "{} holds more than one archive, from several calls of numpy.savez on one open file; save each to a "
+        "file of its own in a folder",
+        name_);
+  }
   int code = 0;
   zip* const opened = zip_open(path.c_str(), ZIP_RDONLY, &code);
   if (opened == nullptr) {

@@ -24,7 +24,7 @@ class Archive {
 
  private:
   std::string name_;
-  std::int64_t file_size_;
+  std::int64_t file_size_ = 0;
   std::shared_ptr<zip> handle_;
   std::vector<std::string> arrays_;
 };

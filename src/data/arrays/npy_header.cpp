@@ -132,7 +132,7 @@ class DictionaryParser {
   NpyHeader header_;
 };
 
-void check_length(const NpyHeader& header, const ByteSource& source) {
+void check_length(const NpyHeader& header, ByteSource& source) {
   // In floating point, which cannot overflow here, and is exact for every size that a disk can hold.
   auto needed = static_cast<double>(header.element_bytes());
   for (const std::int64_t length : header.shape)
@@ -148,6 +148,16 @@ void check_length(const NpyHeader& header, const ByteSource& source) {
     fail("{} is truncated: its header claims {} values of shape {}, which take {:.0f} bytes, but {} follow",
          source.name(), header.text_width ? "string" : name_of(header.dtype), to_string(header.shape), needed,
          present);
+  }
+  // They could be more samples, but as well the labels of the first, so neither reading is safe.
+  if (needed == static_cast<double>(present)) return;
+  const std::string next =
+      source.read_text(header.data_offset + static_cast<std::int64_t>(needed), signature::longest);
+  if (next.starts_with(signature::npy) || next.starts_with(signature::zip)) {
+    fail(
+        "{} holds more than one array, from several calls of numpy.save on one open file; save each to a "
+        "file of its own in a folder, or join them with numpy.concatenate",
+        source.name());
   }
 }
 

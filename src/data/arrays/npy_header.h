@@ -27,7 +27,7 @@ struct NpyHeader {
   }
 };
 
-/// Throws unless `source` is an array of plain numbers or strings that is as long as its header says.
+/// Throws unless `source` is one array of plain numbers or strings that is as long as its header says.
 NpyHeader read_npy_header(ByteSource& source);
 
 }  // namespace bitgauge::data

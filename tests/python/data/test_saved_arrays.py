@@ -1,7 +1,11 @@
 """Arrays come out with the values that NumPy saved."""
 
 import numpy as np
+import onnx
 import pytest
+
+from support.command import refusal
+from support.graphs import Graph, residual_network
 
 VALUES = np.random.default_rng(0).uniform(0, 100, (5, 3, 4, 7))
 
@@ -37,6 +41,25 @@ def test_format_versions_in_fortran_order(tmp_path, assert_reads, version):
 def test_archives(tmp_path, assert_reads, save):
     save(tmp_path / "x.npz", labels=np.array([None]), x=np.asfortranarray(VALUES.astype(">f8")))
     assert_reads(tmp_path / "x.npz", VALUES)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (np.save, np.save),
+        (np.save, np.savez),
+        (np.savez, np.savez),
+        (np.savez_compressed, np.savez_compressed),
+    ],
+)
+def test_several_saves_into_one_file_are_refused(tmp_path, first, second):
+    g = Graph()
+    onnx.save(residual_network(g), tmp_path / "model.onnx")
+    with open(tmp_path / "batches.npz", "wb") as file:
+        first(file, g.normal(2, 3, 16, 16))
+        second(file, g.normal(2, 3, 16, 16))
+    message = refusal("quantize", tmp_path / "model.onnx", "--data", tmp_path / "batches.npz")
+    assert 'batches.npz" holds more than one' in message
 
 
 def test_a_folder_of_batches_and_single_samples(tmp_path, assert_reads):
