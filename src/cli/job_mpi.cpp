@@ -19,6 +19,16 @@ class MpiRanks final : public pipeline::Ranks {
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    // Under a launcher that it does not understand, MPI makes each copy a job of its own.
+    if (const std::optional<Launch> launch = find_launch();
+        launch && std::to_string(size_) != launch->count) {
+      MPI_Finalize();
+      fail(
+          "{0} says that {1} copies were started, but this build's MPI joins {2}, so they cannot share the "
+          "work; start them with its own mpirun or with `srun --mpi=pmix`, use `bitgauge calibrate --shard "
+          "I/N`, or unset {0} if each has a job of its own",
+          launch->count_variable, launch->count, size_);
+    }
   }
 
   Shard shard() const override { return {rank_, size_}; }

@@ -13,14 +13,10 @@
 namespace bitgauge::cli {
 namespace {
 
-/// This process's rank, if an MPI launcher started more than one.
+/// This process's rank, if a launcher started more than one.
 const char* launched_rank() {
-  for (const auto& [size, rank] :
-       {std::pair{"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"}, {"PMI_SIZE", "PMI_RANK"}}) {
-    const char* const count = std::getenv(size);
-    if (count != nullptr && std::string_view(count) != "1") return std::getenv(rank);
-  }
-  return nullptr;
+  const std::optional<Launch> launch = find_launch();
+  return launch ? launch->rank : nullptr;
 }
 
 std::optional<QuantizeSummary> execute(const QuantizeOptions& options) {
