@@ -4,6 +4,7 @@
 
 #include "core/fail.h"
 #include "elementwise/graph.h"
+#include "elementwise/overflow.h"
 #include "elementwise/state.h"
 
 namespace bitgauge::elementwise {
@@ -39,7 +40,7 @@ Value Builder::apply(Op op, const std::vector<Value>& operands) {
   }
   std::array<Id, 3> ids{};
   std::ranges::transform(operands, ids.begin(), [&](Value value) { return index_of(value); });
-  return {this, graph_->apply(op, ids[0], ids[1], ids[2])};
+  return {this, apply_with_limits(*graph_, op, ids[0], ids[1], ids[2])};
 }
 
 std::vector<Value> Builder::call(const Function& function, const std::vector<Value>& arguments) {

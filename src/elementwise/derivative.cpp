@@ -10,6 +10,7 @@
 
 #include "core/fail.h"
 #include "elementwise/graph.h"
+#include "elementwise/overflow.h"
 
 namespace bitgauge::elementwise {
 namespace {
@@ -46,10 +47,14 @@ class Backward {
   }
 
   void sweep() {
+    const std::vector<bool> reached = reached_by_overflow(graph_.program());
     for (Id id = static_cast<Id>(adjoints_.size()) - 1; id >= 0; --id) {
       const Node node = graph_.program().nodes[id];
-      const std::optional<Adjoint> adjoint = adjoints_[id];
+      std::optional<Adjoint> adjoint = adjoints_[id];
       if (!adjoint || node.kind != Node::Kind::operation) continue;
+      if (const Id sloped = is_unsaturated(graph_, id, reached); !graph_.constant_of(sloped)) {
+        adjoint = where(sloped, *adjoint);
+      }
       if (arity(node.op) == 1) {
         if (const auto through = unary(node.op, node.slots[0], id, *adjoint)) send(node.slots[0], *through);
       } else {
