@@ -84,7 +84,8 @@ BITGAUGE_HOST_DEVICE inline Parameters with_float_zero_point(Interval range, Lev
 }
 
 /// What PyTorch's fused fake quantizer trains with, which is not what its observer reports.
-BITGAUGE_HOST_DEVICE inline Parameters fused(Interval range, Levels levels, bool symmetric) {
+BITGAUGE_HOST_DEVICE inline Parameters fused(Interval range, Levels levels, bool symmetric,
+                                             float smallest_scale) {
   // A product as float32 gives it, unless that overflows.
   const auto times = [](double value, float factor) {
     const double product = value * factor;
@@ -102,7 +103,6 @@ BITGAUGE_HOST_DEVICE inline Parameters fused(Interval range, Levels levels, bool
     high = times(step, above);
   }
 
-  constexpr float smallest_scale = 6.1e-5F;
   float scale = saturate((high - low) / steps);
   if (!std::isfinite(1 / scale)) scale = 0.1F;
   if (scale < smallest_scale) {

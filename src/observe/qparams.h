@@ -21,6 +21,8 @@ struct QParamsRule {
   float eps = 0;
   /// For `Scheme::symmetric`. The default is the middle level, or the upper of two.
   std::optional<std::int64_t> symmetric_zero_point;
+  /// What the fused schemes have in place of `eps`. This is the floor of PyTorch's kernel for the CPU.
+  float smallest_fused_scale = 6.1e-5F;
 };
 
 /// Throws ValueError for levels or an `eps` out of bounds.
@@ -38,8 +40,10 @@ BITGAUGE_HOST_DEVICE inline bool is_reversed(formulas::Interval range) {
 /// A range that was never observed gives scale 1 and zero point 0, or what the fused schemes give for zeros.
 BITGAUGE_HOST_DEVICE inline formulas::Parameters apply_rule(formulas::Interval range,
                                                             const QParamsRule& rule) {
-  if (is_fused(rule.scheme))
-    return formulas::fused(range, rule.levels, rule.scheme == Scheme::fused_symmetric);
+  if (is_fused(rule.scheme)) {
+    return formulas::fused(range, rule.levels, rule.scheme == Scheme::fused_symmetric,
+                           rule.smallest_fused_scale);
+  }
   if (!range.observed()) return {};
   if (rule.scheme == Scheme::affine) return formulas::affine(range, rule.levels, rule.eps);
   if (rule.scheme == Scheme::float_zero_point)

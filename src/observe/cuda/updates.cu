@@ -31,6 +31,7 @@ struct UpdateRange {
     if (!refresh || !refresh->enabled.on()) return;
     QParamsRule rule = refresh->rule;
     rule.eps = *refresh->eps;
+    rule.smallest_fused_scale = 0;  // PyTorch's CUDA kernel has no floor.
     const Interval range = state[channel];
     const formulas::Parameters chosen =
         is_reversed(range) ? formulas::Parameters{NAN, 0} : apply_rule(range, rule);

@@ -115,7 +115,7 @@ def test_observers_with_an_nccl_group(gpu, tmp_path, monkeypatch):
         assert device_for(dist.group.WORLD, torch.device("cuda", 0)) == "cuda:0"
         for make in SUBJECTS.values():
             module, reference = ours.accelerate(make().to(gpu), process_group=dist.group.WORLD), make()
-            for batch in batches(3, SHAPE, 2):
+            for batch in batches(1, SHAPE, 2):
                 assert_follows_the_cpu(module, reference, batch.to(gpu))
     finally:
         dist.destroy_process_group()

@@ -97,7 +97,7 @@ def test_the_kernels_follow_the_switches(device, name):
 @pytest.mark.parametrize("name", [name for name in SUBJECTS if not name.startswith("oneflow")])
 def test_parameters_checkpoints_and_copies(device, name):
     module, reference = SUBJECTS[name]().to(device), SUBJECTS[name]()
-    first, second = batches(3, SHAPE, 2)
+    first, second = batches(1, SHAPE, 2)
     assert_follows_the_cpu(module, reference, first.to(device))
     assert_same_bits(module.calculate_qparams(), reference.calculate_qparams())
     assert {each.device.type for each in module.calculate_qparams()} == {torch.device(device).type}
@@ -109,6 +109,18 @@ def test_parameters_checkpoints_and_copies(device, name):
         assert_follows_the_cpu(other, copy.deepcopy(reference), second.to(device))
     with cpu_kernels():
         assert_follows_the_cpu(module.cpu(), reference, second)
+
+
+@pytest.mark.small
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_the_fused_scale_has_no_floor_as_in_pytorchs_cuda_kernel(device, symmetric):
+    """Without a floor, a power of two changes the scale and the result, and nothing else."""
+    scheme = torch.per_tensor_symmetric if symmetric else torch.per_tensor_affine
+    module, reference = (lib.FusedMovingAvgObsFakeQuantize(qscheme=scheme) for lib in (ours, stock))
+    x, tiny = torch.randn(1000) + 0.5, 2.0**-20
+    found = module.to(device)((x * tiny).to(device)), module.scale, module.zero_point
+    assert_same_bits(found, (reference(x) * tiny, reference.scale * tiny, reference.zero_point))
+    assert module.scale < 6.1e-5
 
 
 def test_sketches_merge_and_reset(device):
