@@ -6,10 +6,26 @@ from collections.abc import Callable, Sequence
 
 import torch
 
+# ONNX has neither of these. Near 0, each takes the plain formula and corrects it for the rounding of a value
+# near 1, to first order.
+
+
+def _expm1(x: torch.Tensor) -> torch.Tensor:
+    grown = torch.exp(x)
+    return torch.where(x.abs() < 1, grown - 1 + (x - torch.log(grown)) * grown, grown - 1)
+
+
+def _log1p(x: torch.Tensor) -> torch.Tensor:
+    whole = x + 1
+    plain = torch.log(whole)
+    return torch.where(x.abs() < 1, plain + (x - (whole - 1)) / whole, plain)
+
+
 #: The others have the same name in `torch`.
 _OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
     "negate": operator.neg,
-    "expm1": lambda x: torch.exp(x) - 1,
+    "expm1": _expm1,
+    "log1p": _log1p,
     "not": torch.logical_not,
     "subtract": operator.sub,
     "multiply": operator.mul,

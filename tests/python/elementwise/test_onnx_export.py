@@ -57,3 +57,20 @@ def test_half_precision_is_rounded_once(tmp_path):
     torch.onnx.export(Caller(swell).eval(), (x, x.clone()), path, input_names=["x", "y"], dynamo=False)
     (found,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy(), "y": x.numpy()})
     assert (found.dtype, found.tolist()) == (np.float16, [250] * 4)
+
+
+@pytest.mark.parametrize(
+    ("dynamo", "dtype"), [(False, np.float32), (True, np.float32), (False, np.float64), (True, np.float64)]
+)
+def test_expm1_and_log1p_keep_their_precision(dynamo, dtype, tmp_path):
+    def both(x, y, slope):
+        return math.expm1(x), math.log1p(y)
+
+    sizes = np.logspace(-30, 1.9, 2000)
+    x = np.concatenate([sizes, -sizes, [0, -1, 1, 1000, np.inf, -np.inf, np.nan]]).astype(dtype)
+    path, example = tmp_path / "model.onnx", (torch.tensor(x), torch.tensor(x))
+    torch.onnx.export(Caller(both).eval(), example, path, input_names=["x", "y"], dynamo=dynamo)
+    found = onnxruntime.InferenceSession(path).run(None, {"x": x, "y": x})
+    with np.errstate(all="ignore"):
+        expected = np.expm1(x.astype(float)), np.log1p(x.astype(float))
+    np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(dtype).eps, atol=0)
