@@ -19,6 +19,7 @@ class HistogramObserver(RangeObserver):
     """Equal bins over the range so far, and a greedy search for the range of least squared error."""
 
     _stands_for = ("observer.HistogramObserver",)
+    _reduces_any_range = True
     histogram: Tensor
     #: The part of the state that other ranks may hold too, as `_range()` and the counts.
     _common: tuple[Tensor, ...] | None = None
@@ -61,6 +62,25 @@ class HistogramObserver(RangeObserver):
         else:
             _operators.observe_histogram_op(_operators.detached(x_orig), *state)
         return x_orig
+
+    def reset_histogram(self, x: Tensor, min_val: Tensor, max_val: Tensor) -> None:
+        """Starts again with this range, and counts the values of `x` that lie in it."""
+        if min_val.numel() != 1 or max_val.numel() != 1:
+            raise ValueError(
+                "reset_histogram: min_val and max_val must each be one value, but have the shapes "
+                f"{list(min_val.shape)} and {list(max_val.shape)}"
+            )
+        low, high = min_val.float().item(), max_val.float().item()
+        if not -torch.inf < low <= high < torch.inf:
+            raise ValueError(f"reset_histogram: min_val {low} to max_val {high} is not a finite range")
+        if not x.is_floating_point():
+            raise TypeError(f"reset_histogram: x must be a float tensor, but is {x.dtype}")
+        values = x.detach().float()
+        self.reset_min_max_vals()
+        self._resize("min_val", (), low)
+        self._resize("max_val", (), high)
+        inside = values[(values >= low) & (values <= high)]
+        _operators.observe_histogram(inside, *self._range(), self.histogram, self.upsample_rate)
 
     def reset_min_max_vals(self) -> None:
         """Forgets everything that was observed."""

@@ -38,6 +38,8 @@ class Observer(StatefulModule):
     _version = 3  # PyTorch ignores `eps` and looks for other keys in a checkpoint of an earlier version.
     _stands_for: ClassVar[tuple[str, ...]] = ("observer.UniformQuantizationObserverBase",)
     _schemes: ClassVar[tuple[torch.qscheme, ...]] = PER_TENSOR
+    #: Whether `reduce_range` is taken for a symmetric quint8. Of PyTorch's, only the histogram takes it.
+    _reduces_any_range: ClassVar[bool] = False
     _link: Link | None = None
     eps: Tensor
     min_val: Any
@@ -63,7 +65,7 @@ class Observer(StatefulModule):
             raise ValueError(
                 f"{name}: qscheme must be {' or '.join(map(str, self._schemes))}, but is {qscheme}"
             )
-        if reduce_range and qscheme in SYMMETRIC and dtype == torch.quint8:
+        if reduce_range and qscheme in SYMMETRIC and dtype == torch.quint8 and not self._reduces_any_range:
             raise NotImplementedError(f"{name}: reduce_range does not work with {qscheme} and {dtype}")
         self._link = link_to(process_group, name)
         self.dtype = dtype

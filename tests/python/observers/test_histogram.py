@@ -89,3 +89,27 @@ def test_counts_do_not_saturate(dtype):
     observer(torch.ones(1, dtype=dtype).expand(count))
     observer(torch.tensor([-3], dtype=dtype))
     assert observer.histogram.sum().item() == count + 3
+
+
+@pytest.mark.filterwarnings("ignore:Please use quant_min")
+def test_a_reduced_symmetric_quint8_range_is_taken_as_by_pytorch():
+    x = torch.randn(5000)
+    pair = [
+        lib.HistogramObserver(qscheme=torch.per_tensor_symmetric, reduce_range=True) for lib in (ours, stock)
+    ]
+    for each in pair:
+        each(x)
+    torch.testing.assert_close(*(each.calculate_qparams() for each in pair), rtol=5e-3, atol=0)
+
+
+def test_reset_histogram_starts_again_with_the_given_range():
+    pair, x = [lib.HistogramObserver(64) for lib in (ours, stock)], torch.randn(5000)
+    for each in pair:
+        each(100 * x)
+        each.reset_histogram(x, torch.tensor(-1.0), torch.tensor(7.0))
+    assert (pair[0].min_val, pair[0].max_val) == (-1, 7)
+    assert pair[0].histogram.tolist() == pair[1].histogram.tolist()
+    with pytest.raises(ValueError, match=r"min_val 2\.0 to max_val 1\.0"):
+        pair[0].reset_histogram(x, torch.tensor(2.0), torch.tensor(1.0))
+    with pytest.raises(ValueError, match="must each be one value"):
+        pair[0].reset_histogram(x, x, x)
