@@ -1,7 +1,7 @@
 """A PyTorch module behind the engine's interface."""
 
 import warnings
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -12,9 +12,11 @@ from bitgauge.torch._timer import Timer, cuda_device
 
 
 class Wrapper(torch.nn.Module):
-    """Has every attribute of its `module`, so that it can stand in for that."""
+    """Stands in for its `module`: any attribute that is not its own is read, set and deleted there."""
 
     module: torch.nn.Module
+    #: The attributes that a subclass sets on itself.
+    _own: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()
@@ -32,9 +34,27 @@ class Wrapper(torch.nn.Module):
                 raise
         return getattr(self.module, name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._owns(name):
+            super().__setattr__(name, value)
+        else:
+            setattr(self.module, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if self._owns(name):
+            super().__delattr__(name)
+        else:
+            delattr(self.module, name)
+
+    def _owns(self, name: str) -> bool:
+        tables = ("module", *self._own), vars(self), self._modules, self._parameters, self._buffers
+        return hasattr(type(self), name) or any(name in table for table in tables)
+
 
 class ModuleEngine(Wrapper):
     """Runs `module` without gradients, and times its forwards on request."""
+
+    _own = ("_input_type", "_timer", "_graphs")
 
     def __init__(
         self, module: torch.nn.Module, dtype: str | None, inject: bool, graphs: bool, device: Any

@@ -114,6 +114,8 @@ def _in_float32_on_cpu(module: torch.nn.Module) -> torch.nn.Module:
 class Int8Engine(Wrapper):
     """Takes the arguments that calibration gave the module, and returns results of the module's form."""
 
+    _own = ("_structure", "_engine", "_leaves", "_names", "_unused", "summary", "device", "dtype")
+
     def __init__(
         self, module: torch.nn.Module, calibration: Any, device: str, threads: int, options: dict[str, Any]
     ) -> None:

@@ -98,6 +98,25 @@ def test_traced_and_exported_modules_are_timed():
         assert len(engine.model_times()) == 1
 
 
+def test_attributes_are_set_and_deleted_on_the_module():
+    module = torch.nn.Sequential(torch.nn.Identity())
+    engine = bitgauge.init_inference(module)
+    engine.config, engine.head = "new", torch.nn.Flatten(0)
+    assert module.config == "new"
+    assert engine(torch.ones(2, 3)).shape == (6,)
+    del engine.config
+    assert not hasattr(module, "config")
+
+
+def test_the_engines_own_attributes_stay_with_it():
+    engine = bitgauge.init_inference(torch.nn.Identity())
+    inner = engine.forward
+    engine.forward = lambda x: inner(x) + engine.offset
+    engine.register_buffer("offset", torch.tensor(1))
+    engine.offset = torch.tensor(2)
+    assert (engine(1), engine.module(1)) == (3, 1)
+
+
 def test_a_cuda_graph_on_the_cpu_warns_and_runs():
     with pytest.warns(UserWarning, match="not on a CUDA device"):
         engine = bitgauge.init_inference(torch.nn.ReLU(), enable_cuda_graph=True)
