@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bitgauge.torch._accelerate import accelerate
 from bitgauge.torch._cuda_graphs import CudaGraphs
+from bitgauge.torch._precision import cast
 from bitgauge.torch._timer import Timer, cuda_device
 
 
@@ -63,8 +64,10 @@ class ModuleEngine(Wrapper):
             raise RuntimeError(f"init_inference: device is {str(device)!r}, but PyTorch finds no CUDA device")
         super().__init__(accelerate(module) if inject else module)
         self._input_type: torch.dtype | None = getattr(torch, dtype) if dtype else None
-        if dtype or device is not None:
-            self.module.to(device=device, dtype=self._input_type)
+        if self._input_type is not None:
+            cast(self.module, self._input_type, device)
+        elif device is not None:
+            self.module.to(device=device)
         self._timer = Timer()
         self._graphs = CudaGraphs() if graphs else None
         if graphs and cuda_device(self.module) is None:
