@@ -3,13 +3,17 @@
 import os
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from bitgauge._deepspeed import merged_arguments
 
 _SHORT_NAMES = {
     "fp16": "float16",
     "half": "float16",
     "bf16": "bfloat16",
+    "bfloat": "bfloat16",
     "fp32": "float32",
     "float": "float32",
 }
@@ -34,6 +38,7 @@ def init_inference(
     *,
     device: Any = None,
     threads: int = 0,
+    config: Any = None,
     **options: Any,
 ) -> Any:
     """A callable engine with `profile_model_time()` and `model_times()`, for an ONNX path or a module.
@@ -41,7 +46,26 @@ def init_inference(
     A module is put in evaluation mode, cast to `dtype` and moved to `device`, in place. With
     `dtype=torch.int8` and `calibration`, an iterable of batches, the model is quantized and runs on ONNX
     Runtime with `threads` threads; `options` then go to `bitgauge.quantize`, and `save(path)` keeps it.
+
+    `config` holds arguments in a dict or a JSON file. DeepSpeed's are taken too, or refused by name.
     """
+    if config is None and (isinstance(dtype, Mapping) or str(dtype).endswith(".json")):
+        dtype, config = None, dtype  # DeepSpeed has `config` in second place.
+    named = {
+        "dtype": dtype,
+        "replace_with_kernel_inject": replace_with_kernel_inject or None,
+        "enable_cuda_graph": enable_cuda_graph or None,
+        "calibration": calibration,
+        "device": device,
+        "threads": threads or None,
+    }
+    options = merged_arguments(
+        config, {key: each for key, each in named.items() if each is not None} | options
+    )
+    dtype, calibration, device = (options.pop(key, None) for key in ("dtype", "calibration", "device"))
+    replace_with_kernel_inject = options.pop("replace_with_kernel_inject", False)
+    enable_cuda_graph, threads = options.pop("enable_cuda_graph", False), options.pop("threads", 0)
+
     name = None if dtype is None else _type_name(dtype)
     if name == "int8" and calibration is None:
         raise ValueError("init_inference: dtype int8 needs calibration=, an iterable of batches")
