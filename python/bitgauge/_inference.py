@@ -91,6 +91,10 @@ def init_inference(
 
     if enable_cuda_graph:
         warnings.warn("init_inference: enable_cuda_graph has no effect on ONNX Runtime", stacklevel=2)
+    if replace_with_kernel_inject:
+        warnings.warn(
+            "init_inference: replace_with_kernel_inject has no effect on ONNX Runtime", stacklevel=2
+        )
     place = "cpu" if device is None else str(device)
     if is_module:
         from bitgauge.torch._int8_engine import Int8Engine

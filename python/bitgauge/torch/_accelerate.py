@@ -1,5 +1,7 @@
 """Swaps our modules into a model."""
 
+import re
+import warnings
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
@@ -45,12 +47,56 @@ def _has_moving_observer(module: Any) -> bool:
     return any(isinstance(observer, ours) or is_stock(observer, ours) for ours in MOVING_OBSERVERS)
 
 
+_POOLS = (AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d)
 _SWAPS = (
     *(_stock(observer) for observer in OBSERVERS),
     _stock(FakeQuantize),
     _stock(FusedMovingAvgObsFakeQuantize, provided=_has_moving_observer),
-    *(_stateless(pool) for pool in (AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d)),
+    *(_stateless(pool) for pool in _POOLS),
 )
+
+
+def _check_devices(name: str, module: torch.nn.Module) -> None:
+    for buffer in module.buffers():
+        if buffer.device.type not in ("cpu", "cuda"):
+            raise TypeError(
+                f"accelerate: module {name!r} is on {buffer.device}, but bitgauge needs the CPU or CUDA"
+            )
+        if buffer.is_cuda and not _core.built_with_cuda():
+            raise TypeError(
+                f"accelerate: module {name!r} is on {buffer.device}, but this build of bitgauge has no "
+                "CUDA; build it with nvcc on PATH, or move the model to the CPU"
+            )
+
+
+def _complaint(model: torch.nn.Module) -> str | None:
+    if any(isinstance(module, (StatefulModule, *_POOLS)) for module in model.modules()):
+        return None
+    kinds = {type(module).__name__ for module in model.modules()}
+    others = sorted(kind for kind in kinds if re.search("Observer|FakeQuantize|AdaptiveAvgPool", kind))
+    return (
+        f"{type(model).__name__} has no observer, fake quantizer or adaptive average pool that bitgauge can "
+        "replace" + (f"; it leaves {', '.join(others)} alone" if others else "")
+    )
+
+
+def swap_in(model: _Model) -> tuple[_Model, str | None]:
+    """The model with our modules, and what to tell the user if it has none even now."""
+    found = [
+        (name, module, swap)
+        for name, module in model.named_modules()
+        for swap in _SWAPS
+        if swap.matches(module)
+    ]
+    for name, module, _ in found:
+        _check_devices(name, module)
+    replacements = {module: swap.apply(module) or module for _, module, swap in found}
+    for parent in list(model.modules()):
+        for name, child in parent._modules.items():
+            if child in replacements:
+                parent._modules[name] = replacements[child]
+    result = cast(_Model, replacements.get(model, model))
+    return result, _complaint(result)
 
 
 def accelerate(
@@ -59,6 +105,7 @@ def accelerate(
     """Turns the observers, fake quantizers and adaptive average pools in `model` into ours, and returns it.
 
     Each keeps its state, settings and hooks, and one that is shared stays so. Subclasses are left alone.
+    It warns if there is nothing to swap.
 
     With a `process_group`, the observers of activations take each rank's batch as a shard of one batch. They
     exchange statistics at each call, or with `sync="step"` once after each forward pass of `model`.
@@ -66,29 +113,9 @@ def accelerate(
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"accelerate: needs a torch.nn.Module, but got {type(model).__name__}")
     link = requested_link(process_group, sync)
-    found = [
-        (name, module, swap)
-        for name, module in model.named_modules()
-        for swap in _SWAPS
-        if swap.matches(module)
-    ]
-    for name, module, _ in found:
-        for buffer in module.buffers():
-            if buffer.device.type not in ("cpu", "cuda"):
-                raise TypeError(
-                    f"accelerate: module {name!r} is on {buffer.device}, but bitgauge needs the CPU or CUDA"
-                )
-            if buffer.is_cuda and not _core.built_with_cuda():
-                raise TypeError(
-                    f"accelerate: module {name!r} is on {buffer.device}, but this build of bitgauge has no "
-                    "CUDA; build it with nvcc on PATH, or move the model to the CPU"
-                )
-    replacements = {module: swap.apply(module) or module for _, module, swap in found}
-    for parent in list(model.modules()):
-        for name, child in parent._modules.items():
-            if child in replacements:
-                parent._modules[name] = replacements[child]
-    result = cast(_Model, replacements.get(model, model))
+    result, complaint = swap_in(model)
+    if complaint:
+        warnings.warn(f"accelerate: {complaint}", stacklevel=2)
     if link:
         connect(result, link)
     return result

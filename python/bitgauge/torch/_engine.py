@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from bitgauge.torch._accelerate import accelerate
+from bitgauge.torch._accelerate import swap_in
 from bitgauge.torch._cuda_graphs import CudaGraphs
 from bitgauge.torch._precision import cast
 from bitgauge.torch._timer import Timer, cuda_device
@@ -62,7 +62,13 @@ class ModuleEngine(Wrapper):
     ) -> None:
         if device is not None and torch.device(device).type == "cuda" and not torch.cuda.is_available():
             raise RuntimeError(f"init_inference: device is {str(device)!r}, but PyTorch finds no CUDA device")
-        super().__init__(accelerate(module) if inject else module)
+        if inject:
+            module, complaint = swap_in(module)
+            if complaint:
+                warnings.warn(
+                    f"init_inference: replace_with_kernel_inject has no effect: {complaint}", stacklevel=3
+                )
+        super().__init__(module)
         self._input_type: torch.dtype | None = getattr(torch, dtype) if dtype else None
         if self._input_type is not None:
             cast(self.module, self._input_type, device)

@@ -117,6 +117,12 @@ def test_the_engines_own_attributes_stay_with_it():
     assert (engine(1), engine.module(1)) == (3, 1)
 
 
+def test_injection_with_nothing_to_swap_warns():
+    with pytest.warns(UserWarning, match="replace_with_kernel_inject has no effect: ReLU has no") as caught:
+        bitgauge.init_inference(torch.nn.ReLU(), replace_with_kernel_inject=True)
+    assert caught[0].filename == __file__
+
+
 def test_a_cuda_graph_on_the_cpu_warns_and_runs():
     with pytest.warns(UserWarning, match="not on a CUDA device"):
         engine = bitgauge.init_inference(torch.nn.ReLU(), enable_cuda_graph=True)
@@ -141,6 +147,7 @@ def fill_mask():
         pytest.skip(f"FacebookAI/roberta-base cannot be downloaded: {error}")
 
 
+@pytest.mark.filterwarnings("ignore:.*replace_with_kernel_inject has no effect")
 @both_clocks
 def test_roberta_is_profiled_inside_a_pipeline(fill_mask, use_cuda_events):
     engine = bitgauge.init_inference(fill_mask.model, dtype=torch.float32, replace_with_kernel_inject=True)

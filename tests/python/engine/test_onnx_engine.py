@@ -23,6 +23,11 @@ def test_results_are_those_of_onnx_runtime(model, samples):
     torch.testing.assert_close(engine(tensor), torch.from_numpy(expected))
 
 
+def test_injection_warns_that_it_has_no_effect(model):
+    with pytest.warns(UserWarning, match="replace_with_kernel_inject has no effect on ONNX Runtime"):
+        bitgauge.init_inference(model, replace_with_kernel_inject=True)
+
+
 def test_several_inputs_and_outputs(text_model):
     engine = bitgauge.init_inference(str(text_model))
     assert (engine.input_names, engine.output_names) == (["ids", "mask"], ["y", "large"])
