@@ -56,6 +56,17 @@ _SWAPS = (
 )
 
 
+def _pools_to_convert(model: torch.nn.Module) -> set[torch.nn.Module]:
+    """Those of graphs that `prepare_fx` made. `convert_fx` knows a pool only by its exact class."""
+    return {
+        module
+        for graph in model.modules()
+        if isinstance(graph, torch.fx.GraphModule) and "_observed_graph_module_attrs" in graph.meta
+        for module in graph.modules()
+        if any(type(module) is ours.__base__ for ours in _POOLS)
+    }
+
+
 def _check_devices(name: str, module: torch.nn.Module) -> None:
     for buffer in module.buffers():
         if buffer.device.type not in ("cpu", "cuda"):
@@ -82,11 +93,12 @@ def _complaint(model: torch.nn.Module) -> str | None:
 
 def swap_in(model: _Model) -> tuple[_Model, str | None]:
     """The model with our modules, and what to tell the user if it has none even now."""
+    kept = _pools_to_convert(model)
     found = [
         (name, module, swap)
         for name, module in model.named_modules()
         for swap in _SWAPS
-        if swap.matches(module)
+        if swap.matches(module) and module not in kept
     ]
     for name, module, _ in found:
         _check_devices(name, module)
@@ -104,8 +116,8 @@ def accelerate(
 ) -> _Model:
     """Turns the observers, fake quantizers and adaptive average pools in `model` into ours, and returns it.
 
-    Each keeps its state, settings and hooks, and one that is shared stays so. Subclasses are left alone.
-    It warns if there is nothing to swap.
+    Each keeps its state, settings and hooks, and one that is shared stays so. Subclasses are left alone,
+    and so are the pools of a model from `prepare_fx`. It warns if there is nothing to swap.
 
     With a `process_group`, the observers of activations take each rank's batch as a shard of one batch. They
     exchange statistics at each call, or with `sync="step"` once after each forward pass of `model`.

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._jit_internal import is_scripting
 from torch.autograd import forward_ad
 from torch.compiler import is_exporting
 from torch.jit._trace import is_tracing
@@ -72,6 +73,9 @@ def _exported(input: torch.Tensor, sizes: list[int | None], lengths: list[int]) 
 
 def _adaptive_avg_pool(function: Callable[..., Any], input: torch.Tensor, output_size: Any, axes: int) -> Any:
     if has_torch_function_unary(input):
+        # `prepare_fx` quantizes only the functions that it knows.
+        if type(getattr(input, "tracer", None)).__name__ == "QuantizationTracer":
+            return _PYTORCH[axes](input, output_size)
         return handle_torch_function(function, (input,), input, output_size)
     if not isinstance(input, torch.Tensor):
         raise TypeError(f"adaptive_avg_pool{axes}d: needs a tensor, but got {type(input).__name__}")
@@ -120,18 +124,26 @@ class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
     """`torch.nn.AdaptiveAvgPool1d` on bitgauge's kernel."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return adaptive_avg_pool1d(input, self.output_size)
+        if not is_scripting():
+            return adaptive_avg_pool1d(input, self.output_size)
+        return functional.adaptive_avg_pool1d(input, self.output_size)
 
 
 class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
     """`torch.nn.AdaptiveAvgPool2d` on bitgauge's kernel."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return adaptive_avg_pool2d(input, self.output_size)
+        if not is_scripting():
+            return adaptive_avg_pool2d(input, self.output_size)
+        return functional.adaptive_avg_pool2d(input, self.output_size)
 
 
 class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
     """`torch.nn.AdaptiveAvgPool3d` on bitgauge's kernel."""
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return adaptive_avg_pool3d(input, self.output_size)
+        if not is_scripting():
+            return adaptive_avg_pool3d(input, self.output_size)
+        if input.dtype in (torch.float16, torch.bfloat16):  # PyTorch would sum in that type.
+            return functional.adaptive_avg_pool3d(input.float(), self.output_size).to(input.dtype)
+        return functional.adaptive_avg_pool3d(input, self.output_size)
