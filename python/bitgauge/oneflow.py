@@ -8,7 +8,15 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, is_eager, on_host, outside_compiler, stream_of
+from bitgauge.torch._bridge import (
+    capsule,
+    define_operator,
+    is_eager,
+    is_transformed,
+    on_host,
+    outside_compiler,
+    stream_of,
+)
 from bitgauge.torch._module import StatefulModule
 from bitgauge.torch._operators import detached
 from bitgauge.torch._ranks.group import Link, link_to
@@ -16,6 +24,13 @@ from bitgauge.torch._ranks.observe import measure, observe_range
 from bitgauge.torch._ranks.shard import is_dtensor, is_global, map_shards, shard_of, whole
 from bitgauge.torch._ranks.step import repeats_step
 from bitgauge.torch._ranks.tally import seen_of, write_seen
+from bitgauge.torch._transforms import (
+    is_functionalizing,
+    is_wrapping,
+    observe_values,
+    one_by_one,
+    straight_through,
+)
 
 __all__ = ["FakeQuantization", "MinMaxObserver", "MovingAverageMinMaxObserver"]
 
@@ -87,8 +102,39 @@ _quantize_op = define_operator(
     f"oneflow_fake_quantize(Tensor x, Tensor scale, Tensor zero_point, {_FORMAT}) -> Tensor",
     _quantize,
     lambda x, *_: torch.empty_like(x),
+    differentiable=True,
 )
 torch.library.register_autograd(_quantize_op, lambda _, gradient: (gradient, *[None] * 5))
+
+
+def _observe_each(info: Any, dims: tuple[Any, ...], *arguments: Any) -> tuple[Any, Any]:
+    results = one_by_one(_observe_batch_op, info.batch_size, dims, *arguments)
+    return tuple(map(torch.stack, zip(*results, strict=True))), (0, 0)
+
+
+torch.library.register_vmap(_observe_batch_op, _observe_each)
+
+
+class _RoundValues(torch.autograd.Function):
+    """Rounds tensors that `torch.func` has wrapped. Each sample of `vmap` may have its own scale."""
+
+    @staticmethod
+    def forward(x: Tensor, *arguments: Any) -> Tensor:
+        rounded: Tensor = _quantize(x, *arguments) if is_eager(x) else _quantize_op(x, *arguments)
+        return rounded
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        pass
+
+    @staticmethod
+    def vmap(info: Any, dims: tuple[Any, ...], *arguments: Any) -> tuple[Tensor, int]:
+        return torch.stack(one_by_one(_RoundValues.apply, info.batch_size, dims, *arguments)), 0
+
+
+def _quantize_transformed(x: Tensor, *arguments: Any) -> Tensor:
+    round_values = _RoundValues.forward if is_functionalizing() else _RoundValues.apply
+    return straight_through(x, round_values(detached(x), *arguments), x.isfinite())
 
 
 class _Formatted(StatefulModule):
@@ -194,6 +240,8 @@ class MovingAverageMinMaxObserver(_Formatted):
         eager = is_eager(input)
         if (self._link or not eager) and is_global(input, self._link):
             return outside_compiler(self._observe_globally)(input, current_train_step)
+        if not eager and is_wrapping():
+            return outside_compiler(self._observe_transformed)(input, current_train_step)
         state = self.moving_min, self.moving_max, self.non_finite
         settings = self.stop_update_after_iters if self.training else None, self.momentum, *self._format()
         observe: Any = _observe_moving
@@ -202,6 +250,16 @@ class MovingAverageMinMaxObserver(_Formatted):
             current_train_step = torch.as_tensor(current_train_step)
         qparams: tuple[Tensor, Tensor] = observe(input, *state, current_train_step, *settings)
         return qparams
+
+    def _observe_transformed(self, x: Tensor, train_step: Tensor | int) -> tuple[Tensor, Tensor]:
+        results: list[tuple[Tensor, Tensor]] = []
+        step = int(train_step)
+
+        def observe(values: Tensor) -> None:
+            results.append(MovingAverageMinMaxObserver.forward(self, values, step))
+
+        observe_values(self, observe, detached(x), None)
+        return results[0]
 
     def _observe_globally(self, x: Tensor, train_step: Tensor | int) -> tuple[Tensor, Tensor]:
         qparams: tuple[Tensor, Tensor]
@@ -253,6 +311,8 @@ class FakeQuantization(_Formatted):
 
     def _round(self, input: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
         arguments = detached(scale), detached(zero_point), *self._format()
+        if is_transformed():
+            return outside_compiler(_quantize_transformed)(input, *arguments)
         if is_eager(input) and not input.requires_grad:
             return _quantize(input, *arguments)
         detached(input)  # Refuses what is no tensor.

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch._C import _to_dlpack as to_dlpack
+from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -96,6 +97,22 @@ def is_eager(tensor: object) -> bool:
     )
 
 
+def is_transformed() -> bool:
+    """Whether `torch.func` or forward-mode differentiation is at work, so that an operator will not do."""
+    return forward_ad._current_level >= 0 or _is_transforming()
+
+
+def is_traced_inside_a_model(module: torch.nn.Module, x: object) -> bool:
+    """Whether FX is tracing a model that holds `module`, so that the graph can refer to it."""
+    root = getattr(x.tracer, "root", module) if isinstance(x, torch.fx.Proxy) else module
+    return root is not module and any(each is module for each in root.modules())
+
+
+def record_call(module: torch.nn.Module, method: str, *arguments: Any) -> Any:
+    """One FX node for a call of a method whose first argument is a proxy."""
+    return arguments[0].tracer.create_proxy("call_method", method, (module, *arguments), {})
+
+
 def eager_apply(function: Any) -> Callable[..., Any]:
     """The `apply` of an autograd function, for calls that `is_eager` has passed.
 
@@ -106,16 +123,29 @@ def eager_apply(function: Any) -> Callable[..., Any]:
     return super(torch.autograd.Function, function).apply  # type: ignore[no-any-return]
 
 
-def define_operator(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+def define_operator(
+    schema: str, kernel: Callable[..., Any], fake: Callable[..., Any], differentiable: bool = False
+) -> Any:
     """Registers `torch.ops.bitgauge.NAME` and returns it.
 
     `kernel` serves every device. `fake` returns empty results with the same shapes and strides. An argument
-    that the kernel writes to is `Tensor(a!)` in the schema. For a gradient, pass the result to
+    that the kernel writes to is `Tensor(a!)` in the schema. If it is `differentiable`, pass the result to
     `torch.library.register_autograd`.
     """
     name = schema.partition("(")[0]
+
+    def refusing_tangents(*arguments: Any) -> Any:
+        # PyTorch has no way to register a forward derivative, and would take it to be 0. Inside an
+        # autograd function, which has its own, forward gradients are off.
+        if forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled():
+            raise NotImplementedError(
+                f"bitgauge::{name}: a traced or exported graph has no forward-mode derivative; "
+                "differentiate the original model"
+            )
+        return kernel(*arguments)
+
     _LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, refusing_tangents if differentiable else kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(f"bitgauge::{name}", fake, lib=_LIBRARY)
     return getattr(torch.ops.bitgauge, name).default
 

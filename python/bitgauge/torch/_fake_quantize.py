@@ -1,13 +1,19 @@
 """The two fake quantizers."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import is_eager, outside_compiler, stream_of
+from bitgauge.torch._bridge import (
+    is_eager,
+    is_traced_inside_a_model,
+    outside_compiler,
+    record_call,
+    stream_of,
+)
 from bitgauge.torch._histogram import HistogramObserver
 from bitgauge.torch._min_max import (
     MinMaxObserver,
@@ -28,6 +34,7 @@ from bitgauge.torch._ranks.group import link_to
 from bitgauge.torch._ranks.quantize import quantize_globally
 from bitgauge.torch._ranks.shard import is_global
 from bitgauge.torch._sketch import SketchObserver
+from bitgauge.torch._transforms import is_wrapping, observe_values
 
 MOVING_OBSERVERS = (MovingAverageMinMaxObserver, MovingAveragePerChannelMinMaxObserver)
 _MIN_MAX_OBSERVERS = (MinMaxObserver, PerChannelMinMaxObserver, *MOVING_OBSERVERS)
@@ -101,31 +108,22 @@ class FakeQuantize(StatefulModule):
     def forward(self, X: Tensor) -> Tensor:
         """Returns the rounded tensor. Its gradient passes wherever no clamping was needed."""
         eager = is_eager(X)
+        if not eager and is_traced_inside_a_model(self, X):
+            return cast(Tensor, record_call(self, "_replay", X))
         observer: Any = self._modules["activation_post_process"]
         link = getattr(observer, "_link", None)
         if (link or not eager) and is_global(X, link):
             return outside_compiler(quantize_globally)(self, X)
-        x = X if eager else _operators.detached(X)
         axis = self.ch_axis if self.is_per_channel else None
-        buffers = self._buffers
-        if self._can_track(observer):
-            if axis is not None:
-                self._meet(observer, x, eager)
-            track: Any = _operators.track if eager else _operators.track_op
-            track(
-                x,
-                *observer._range(),
-                buffers["scale"],
-                buffers["zero_point"],
-                observer._buffers["eps"],
-                buffers["observer_enabled"],
-                buffers["fake_quant_enabled"],
-                axis,
-                observer._averaging(),
-                self._rule(observer),
+        if eager:
+            self._track(X, True)
+        elif is_wrapping():
+            outside_compiler(observe_values)(
+                self, lambda values: self._track(values, is_eager(values)), _operators.detached(X), axis
             )
         else:
-            outside_compiler(self._ask_observer)(x)
+            self._track(_operators.detached(X), False)
+        buffers = self._buffers
         grid = buffers["scale"], buffers["zero_point"], buffers["fake_quant_enabled"]
         return _operators.fake_quantize(X, *grid, axis, observer.quant_min, observer.quant_max, eager)
 
@@ -155,6 +153,34 @@ class FakeQuantize(StatefulModule):
             "fake_quant_enabled observer_enabled quant_min quant_max dtype qscheme ch_axis scale zero_point"
         )
         return ", ".join(f"{name}={getattr(self, name)}" for name in shown.split())
+
+    def _replay(self, x: Tensor) -> Tensor:
+        """`forward` without what a subclass adds to it, which has been done already."""
+        return FakeQuantize.forward(self, x)
+
+    def _track(self, x: Tensor, eager: bool) -> None:
+        """Observes, and refreshes the parameters, as far as the switches say."""
+        observer: Any = self._modules["activation_post_process"]
+        if not self._can_track(observer):
+            outside_compiler(self._ask_observer)(x)
+            return
+        axis = self.ch_axis if self.is_per_channel else None
+        if axis is not None:
+            self._meet(observer, x, eager)
+        buffers = self._buffers
+        track: Any = _operators.track if eager else _operators.track_op
+        track(
+            x,
+            *observer._range(),
+            buffers["scale"],
+            buffers["zero_point"],
+            observer._buffers["eps"],
+            buffers["observer_enabled"],
+            buffers["fake_quant_enabled"],
+            axis,
+            observer._averaging(),
+            self._rule(observer),
+        )
 
     def _adopt(self) -> None:
         super()._adopt()

@@ -8,7 +8,7 @@ from torch.distributed import ProcessGroup
 
 from bitgauge import _core
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import capsule, is_eager, outside_compiler
+from bitgauge.torch._bridge import capsule, outside_compiler
 from bitgauge.torch._observer_base import EPS, RangeObserver
 from bitgauge.torch._ranks.observe import observe_histogram
 from bitgauge.torch._ranks.shard import is_global
@@ -51,17 +51,14 @@ class HistogramObserver(RangeObserver):
         self.register_buffer("histogram", self.eps.new_zeros(bins, dtype=torch.float64))
         self._add_range(())
 
-    def forward(self, x_orig: Tensor) -> Tensor:
-        """Observes the tensor and returns it."""
+    def _observe(self, x: Tensor, eager: bool) -> None:
         state = *self._range(), self._buffers["histogram"], self.upsample_rate
-        eager = is_eager(x_orig)
-        if (self._link or not eager) and is_global(x_orig, self._link):
-            outside_compiler(observe_histogram)(self, x_orig)
+        if (self._link or not eager) and is_global(x, self._link):
+            outside_compiler(observe_histogram)(self, x)
         elif eager:
-            _operators.observe_histogram(x_orig, *state)
+            _operators.observe_histogram(x, *state)
         else:
-            _operators.observe_histogram_op(_operators.detached(x_orig), *state)
-        return x_orig
+            _operators.observe_histogram_op(_operators.detached(x), *state)
 
     def reset_histogram(self, x: Tensor, min_val: Tensor, max_val: Tensor) -> None:
         """Starts again with this range, and counts the values of `x` that lie in it."""

@@ -9,7 +9,7 @@ from torch.distributed import ProcessGroup
 
 from bitgauge import _core
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import capsule, is_eager, outside_compiler, refuse_capture, stream_of
+from bitgauge.torch._bridge import capsule, outside_compiler, refuse_capture, stream_of
 from bitgauge.torch._observer_base import EPS, PER_CHANNEL, RangeObserver
 from bitgauge.torch._ranks.observe import observe_range
 from bitgauge.torch._ranks.shard import is_global
@@ -18,9 +18,6 @@ from bitgauge.torch._ranks.tally import seen_of, write_seen
 
 class MinMaxBase(RangeObserver):
     """One forward pass for all four, which differ in their axis and their averaging."""
-
-    def _axis(self) -> int | None:
-        return None
 
     def _averaging(self) -> float | None:
         return None
@@ -42,17 +39,14 @@ class MinMaxBase(RangeObserver):
             self._resize("min_val", (channels,), torch.inf)
             self._resize("max_val", (channels,), -torch.inf)
 
-    def forward(self, x_orig: Tensor) -> Tensor:
-        """Observes the tensor and returns it."""
-        eager = is_eager(x_orig)
-        if (self._link or not eager) and is_global(x_orig, self._link):
-            outside_compiler(observe_range)(self, x_orig)
-            return x_orig
-        x = x_orig if eager else _operators.detached(x_orig)
+    def _observe(self, x: Tensor, eager: bool) -> None:
+        if (self._link or not eager) and is_global(x, self._link):
+            outside_compiler(observe_range)(self, x)
+            return
+        x = x if eager else _operators.detached(x)
         self._meet(x, eager)
         observe = _operators.observe_min_max if eager else _operators.observe_min_max_op
         observe(x, *self._range(), self._axis(), self._averaging())
-        return x_orig
 
     def _take(self, merged: _core.Measurement) -> None:
         self._make_room(merged.channels)

@@ -1,6 +1,6 @@
 """PyTorch's arguments for an observer, and what they mean for the levels."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch import Tensor
@@ -9,9 +9,15 @@ from torch.distributed import ProcessGroup
 from bitgauge import _core
 from bitgauge._warnings import warn_of_gaps
 from bitgauge.torch import _operators
-from bitgauge.torch._bridge import outside_compiler
+from bitgauge.torch._bridge import (
+    is_eager,
+    is_traced_inside_a_model,
+    outside_compiler,
+    record_call,
+)
 from bitgauge.torch._module import StatefulModule
 from bitgauge.torch._ranks.group import Link, link_to
+from bitgauge.torch._transforms import is_wrapping, observe_values
 
 EPS = torch.finfo(torch.float32).eps
 PER_TENSOR = (torch.per_tensor_affine, torch.per_tensor_symmetric)
@@ -84,6 +90,29 @@ class Observer(StatefulModule):
         self.quant_min, self.quant_max = low, high
         device = (factory_kwargs or {}).get("device")
         self.register_buffer("eps", torch.tensor([eps], dtype=torch.float32, device=device))
+
+    def forward(self, x_orig: Tensor) -> Tensor:
+        """Observes the tensor and returns it."""
+        if is_eager(x_orig):
+            self._observe(x_orig, True)
+        elif is_traced_inside_a_model(self, x_orig):
+            return cast(Tensor, record_call(self, "_replay", x_orig))
+        elif is_wrapping():
+            outside_compiler(observe_values)(self, self._replay, _operators.detached(x_orig), self._axis())
+        else:
+            self._observe(x_orig, False)
+        return x_orig
+
+    def _replay(self, x: Tensor) -> Tensor:
+        """`forward` without what a subclass adds to it, which has been done already."""
+        return Observer.forward(self, x)
+
+    def _observe(self, x: Tensor, eager: bool) -> None:
+        """`eager` is `is_eager(x)`."""
+        raise NotImplementedError
+
+    def _axis(self) -> int | None:
+        return None
 
     def _refuse_dynamic(self) -> None:
         if self.is_dynamic:

@@ -7,7 +7,17 @@ from torch import Tensor
 from torch._C import _to_dlpack as to_dlpack
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, eager_apply, is_eager, on_host, stream_of
+from bitgauge.torch._bridge import (
+    capsule,
+    define_operator,
+    eager_apply,
+    is_eager,
+    is_transformed,
+    on_host,
+    outside_compiler,
+    stream_of,
+)
+from bitgauge.torch._transforms import is_functionalizing, on_values, straight_through
 
 #: quant_min, quant_max, a `_core.Scheme`, and the zero point if that is symmetric.
 Rule = tuple[int, int, int, int]
@@ -165,7 +175,11 @@ _quantize_for_autograd = eager_apply(_FakeQuantize)
 
 
 def _pass_inside(gradient: Tensor, inside: Tensor) -> Tensor:
-    if torch.is_grad_enabled() or not is_eager(gradient) or not torch._C._has_storage(gradient):
+    if (
+        torch.is_grad_enabled()
+        or is_transformed()
+        or not (is_eager(gradient) and torch._C._has_storage(gradient))
+    ):
         return torch.where(inside, gradient, 0)
     result = torch.empty_like(inside, dtype=gradient.dtype)
     _core.pass_inside(capsule(gradient), to_dlpack(inside), to_dlpack(result), stream_of(gradient))
@@ -181,6 +195,15 @@ def _quantize_if(
     return _quantize(x, scale, zero_point, enabled, axis, low, high, inside), inside
 
 
+def _quantize_transformed(x: Tensor, *grid: Any) -> Tensor:
+    def work(values: Tensor) -> tuple[Tensor, Tensor]:
+        quantize: Any = _quantize_if if is_eager(values) else _fake_quantize_op
+        results: tuple[Tensor, Tensor] = quantize(values, *grid)
+        return results
+
+    return straight_through(x, *(work(x.detach()) if is_functionalizing() else on_values(work, x, grid[3])))
+
+
 def fake_quantize(
     x: Tensor,
     scale: Tensor,
@@ -193,7 +216,9 @@ def fake_quantize(
 ) -> Tensor:
     """A fake quantizer's second half. `eager` is `is_eager(x)`."""
     result: Tensor
-    if not eager:
+    if is_transformed():
+        result = outside_compiler(_quantize_transformed)(x, scale, zero_point, enabled, axis, low, high)
+    elif not eager:
         result = _fake_quantize_op(x, scale, zero_point, enabled, axis, low, high)[0]
     elif _is_off(enabled, x):
         result = x
@@ -223,6 +248,7 @@ _fake_quantize_op = define_operator(
     "int quant_max) -> (Tensor, Tensor)",
     _quantize_if,
     lambda x, *_: (torch.empty_like(x), torch.empty_like(x, dtype=torch.bool)),
+    differentiable=True,
 )
 torch.library.register_autograd(
     _fake_quantize_op,

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 from torch._jit_internal import is_scripting
-from torch.autograd import forward_ad
 from torch.compiler import is_exporting
 from torch.jit._trace import is_tracing
 from torch.nn import functional
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
+from bitgauge.torch._bridge import is_transformed
 from bitgauge.torch._pooling_export import pool_with_matrices
 from bitgauge.torch._pooling_operator import is_channels_last, pool
 
@@ -23,7 +23,6 @@ _PYTORCH: dict[int, Callable[..., torch.Tensor]] = {
     2: functional.adaptive_avg_pool2d,
     3: functional.adaptive_avg_pool3d,
 }
-_is_transforming = torch._C._are_functorch_transforms_active
 
 
 def _checked_sizes(input: torch.Tensor, output_size: Any, axes: int) -> list[int | None]:
@@ -97,7 +96,7 @@ def _adaptive_avg_pool(function: Callable[..., Any], input: torch.Tensor, output
         return _exported(input, sizes, lengths).to(dtype)
     if not (input.is_cpu or (input.is_cuda and torch.version.hip is None)):
         return _PYTORCH[axes](input, lengths)
-    if _is_transforming() or forward_ad._current_level >= 0:
+    if is_transformed():
         return _PYTORCH[axes](input.double(), lengths).to(dtype)
     return pool(input, ((*input.shape[:-axes], *lengths), dtype, axes, is_channels_last(input, axes), False))
 

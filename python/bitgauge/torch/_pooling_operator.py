@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from bitgauge import _core
-from bitgauge.torch._bridge import capsule, define_operator, eager_apply, is_eager, stream_of
+from bitgauge.torch._bridge import capsule, define_operator, eager_apply, is_eager, is_transformed, stream_of
 
 # The result's shape and type, the number of pooled axes, whether the result is channels-last, and `backward`.
 Plan = tuple[Sequence[int], torch.dtype, int, bool, bool]
@@ -59,6 +59,7 @@ _operator = define_operator(
     "bool backward) -> Tensor",
     _kernel,
     _empty_result,
+    differentiable=True,
 )
 torch.library.register_autograd(
     _operator, lambda ctx, gradient: (pool(gradient, ctx.transpose), *[None] * 5), setup_context=_remember
@@ -68,8 +69,12 @@ torch.library.register_autograd(
 class _AdaptiveAveragePool(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, source: torch.Tensor, plan: Plan) -> torch.Tensor:
-        ctx.transpose = _transpose(source, plan)
+        ctx.plan, ctx.transpose = plan, _transpose(source, plan)
         return _kernel(source, *plan)
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: torch.Tensor, _: None) -> torch.Tensor:
+        return pool(tangent, ctx.plan)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
@@ -84,6 +89,6 @@ def pool(source: torch.Tensor, plan: Plan) -> torch.Tensor:
     if not (is_eager(source) and torch._C._has_storage(source)):
         traced: torch.Tensor = _operator(source, *plan)
         return traced
-    if source.requires_grad and torch.is_grad_enabled():
+    if (source.requires_grad and torch.is_grad_enabled()) or is_transformed():
         return _apply(source, plan)
     return _kernel(source, *plan)

@@ -82,11 +82,6 @@ class SketchObserver(Observer):
         """How many NaN and infinite values were skipped."""
         return self._tensor(self._total().extremes()[2], torch.int64)
 
-    def forward(self, x_orig: Tensor) -> Tensor:
-        """Observes the tensor and returns it."""
-        outside_compiler(self._observe)(x_orig if isinstance(x_orig, Tensor) else detached(x_orig))
-        return x_orig
-
     def merge(self, other: "SketchObserver") -> Self:
         """Adds what `other` has seen."""
         if not isinstance(other, SketchObserver):
@@ -108,7 +103,10 @@ class SketchObserver(Observer):
     def extra_repr(self) -> str:
         return f"method={self.method!r}, min_val={self.min_val}, max_val={self.max_val}"
 
-    def _observe(self, x: Tensor) -> None:
+    def _observe(self, x: Tensor, eager: bool) -> None:
+        outside_compiler(self._count)(x if isinstance(x, Tensor) else detached(x))
+
+    def _count(self, x: Tensor) -> None:
         if is_global(x, self._link):
             observe_sketch(self, x)
         elif stream := stream_of(x):

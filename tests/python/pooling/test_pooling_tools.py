@@ -4,6 +4,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn import functional
 
 import bitgauge.torch as ours
@@ -135,3 +136,14 @@ def test_export_follows_dynamic_axes(tmp_path, options):
     )
     x = torch.rand(3, 3, 5, 31)
     torch.testing.assert_close(run(x), functional.adaptive_avg_pool2d(x, (7, 4)))
+
+
+def test_the_backward_pass_carries_a_tangent():
+    x = torch.rand(2, 3, 7, 5, requires_grad=True)
+    y, (gradient, tangent) = ours.adaptive_avg_pool2d(x, 3), torch.rand(2, 2, 3, 3, 3)
+    with forward_ad.dual_level():
+        (pulled,) = torch.autograd.grad(y, x, forward_ad.make_dual(gradient, tangent))
+        found = forward_ad.unpack_dual(pulled).tangent
+    torch.testing.assert_close(
+        found, torch.autograd.grad(functional.adaptive_avg_pool2d(x, 3), x, tangent)[0]
+    )
