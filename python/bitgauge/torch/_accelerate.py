@@ -69,7 +69,7 @@ def _pools_to_convert(model: torch.nn.Module) -> set[torch.nn.Module]:
 
 def _check_devices(name: str, module: torch.nn.Module) -> None:
     for buffer in module.buffers():
-        if buffer.device.type not in ("cpu", "cuda"):
+        if buffer.device.type not in ("cpu", "cuda", "meta"):
             raise TypeError(
                 f"accelerate: module {name!r} is on {buffer.device}, but bitgauge needs the CPU or CUDA"
             )

@@ -88,12 +88,12 @@ def host_twins(blocks: int = 0, threads: int = 0, backwards: bool = False) -> It
         _twin_stream = before
 
 
-def is_eager(tensor: object) -> bool:
+def is_eager(tensor: Any) -> bool:
     """Whether `tensor` is an ordinary tensor, and nothing is compiling, tracing or transforming this call."""
     return (
         not is_dynamo_compiling()
         and type(tensor) in _PLAIN
-        and not (_dispatch_modes() or _is_jit_tracing() or _is_transforming())
+        and not (_dispatch_modes() or _is_jit_tracing() or _is_transforming() or tensor.is_meta)
     )
 
 

@@ -217,7 +217,7 @@ class FakeQuantize(StatefulModule):
             self._resize("zero_point", shape, 0)
 
     def _ask_observer(self, x: Tensor) -> None:
-        if not self.observer_enabled.item():
+        if x.is_meta or not self.observer_enabled.item():
             return
         observer = self.activation_post_process
         observer(x.detach())

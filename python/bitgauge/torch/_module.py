@@ -107,7 +107,10 @@ class StatefulModule(torch.nn.Module):
             is_state = any(tensor is buffer for buffer in self._buffers.values())
             return tensor.to(changed.device) if is_state and changed.dtype != tensor.dtype else changed
 
+        blank = self._unsaved_on_meta()
         super()._apply(keep_type, recurse)
+        for name in blank:
+            self._buffers[name].zero_()
         return self
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
@@ -120,6 +123,13 @@ class StatefulModule(torch.nn.Module):
             if name in self._resizable and stored.dim() == 1:
                 self._resize(name, stored.shape, 0)
         super()._load_from_state_dict(state_dict, prefix, *args)
+        for name in self._unsaved_on_meta():
+            self._buffers[name] = torch.zeros_like(self._buffers[name], device=next(self.buffers()).device)
+
+    def _unsaved_on_meta(self) -> list[str]:
+        """No checkpoint fills these counters when the module gets memory, so they start again at 0."""
+        unsaved = self._non_persistent_buffers_set
+        return [name for name in unsaved if getattr(self._buffers.get(name), "is_meta", False)]
 
 
 def is_stock(module: object, ours: type[StatefulModule]) -> bool:

@@ -107,6 +107,8 @@ class SketchObserver(Observer):
         outside_compiler(self._count)(x if isinstance(x, Tensor) else detached(x))
 
     def _count(self, x: Tensor) -> None:
+        if x.is_meta:
+            return
         if is_global(x, self._link):
             observe_sketch(self, x)
         elif stream := stream_of(x):

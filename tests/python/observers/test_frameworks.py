@@ -197,8 +197,12 @@ def test_accelerate_takes_a_lone_module_and_one_used_twice():
 
 
 def test_accelerate_refuses_another_device_before_changing_anything():
-    model = torch.nn.Sequential(stock.MinMaxObserver(), stock.MinMaxObserver().to("meta"))
-    with pytest.raises(TypeError, match="'1' is on meta"):
+    class Elsewhere(torch.Tensor):
+        device = torch.device("mps")
+
+    model = torch.nn.Sequential(stock.MinMaxObserver(), stock.MinMaxObserver())
+    model[1].eps = model[1].eps.as_subclass(Elsewhere)
+    with pytest.raises(TypeError, match="'1' is on mps"):
         ours.accelerate(model)
     assert count_ours(model) == 0
 

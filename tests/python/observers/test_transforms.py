@@ -1,7 +1,8 @@
-"""Observers and fake quantizers under torch.func, forward-mode derivatives and FX."""
+"""Observers and fake quantizers under torch.func, forward-mode derivatives, FX and the meta device."""
 
 import copy
 import pickle
+import warnings
 
 import pytest
 import torch
@@ -137,3 +138,26 @@ def test_an_fx_graph_observes_and_rounds(kind):
     for x in torch.randn(2, 4, 6):
         assert_same(value_and_gradient(graph, x), value_and_gradient(model, x))
     assert_same(graph.state_dict(), model.state_dict())
+
+
+@every_kind
+@pytest.mark.parametrize("assign", [False, True])
+def test_a_module_made_on_meta_gives_shapes_and_takes_a_checkpoint(kind, assign):
+    with torch.device("meta"):
+        module = MAKERS[kind](ours) if "sketch" in kind else ours.accelerate(MAKERS[kind](stock))
+        x = torch.empty(4, 6, dtype=torch.float16, requires_grad=True)
+    y = module(x)
+    assert (y.shape, y.dtype, y.is_meta, y.requires_grad) == (x.shape, x.dtype, True, True)
+
+    source, x = MAKERS[kind](ours), torch.randn(4, 6)
+    source(x)
+    if not assign:
+        torch.use_deterministic_algorithms(True)  # New memory is then filled with the largest integer.
+        try:
+            module.to_empty(device="cpu")
+        finally:
+            torch.use_deterministic_algorithms(False)
+    module.load_state_dict(copy.deepcopy(source.state_dict()), assign=assign)
+    assert_same(module(2 * x), source(2 * x))
+    with warnings.catch_warnings(action="error"):
+        assert_same(module.calculate_qparams(), source.calculate_qparams())
