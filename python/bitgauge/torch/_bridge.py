@@ -9,6 +9,7 @@ traces or transforms the call gets a registered operator instead:
         return _scale(x, by) if is_eager(x) else _scale_op(x, by)
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -100,6 +101,10 @@ def is_eager(tensor: Any) -> bool:
 def is_transformed() -> bool:
     """Whether `torch.func` or forward-mode differentiation is at work, so that an operator will not do."""
     return forward_ad._current_level >= 0 or _is_transforming()
+
+
+def is_exporting_onnx() -> bool:
+    return not is_dynamo_compiling() and "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
 def is_traced_inside_a_model(module: torch.nn.Module, x: object) -> bool:

@@ -9,11 +9,13 @@ from torch.distributed import ProcessGroup
 from bitgauge.torch import _operators
 from bitgauge.torch._bridge import (
     is_eager,
+    is_exporting_onnx,
     is_traced_inside_a_model,
     outside_compiler,
     record_call,
     stream_of,
 )
+from bitgauge.torch._fake_quantize_export import round_for_export
 from bitgauge.torch._histogram import HistogramObserver
 from bitgauge.torch._min_max import (
     MinMaxObserver,
@@ -108,8 +110,11 @@ class FakeQuantize(StatefulModule):
     def forward(self, X: Tensor) -> Tensor:
         """Returns the rounded tensor. Its gradient passes wherever no clamping was needed."""
         eager = is_eager(X)
-        if not eager and is_traced_inside_a_model(self, X):
-            return cast(Tensor, record_call(self, "_replay", X))
+        if not eager:
+            if is_traced_inside_a_model(self, X):
+                return cast(Tensor, record_call(self, "_replay", X))
+            if is_exporting_onnx():
+                return round_for_export(self, X)
         observer: Any = self._modules["activation_post_process"]
         link = getattr(observer, "_link", None)
         if (link or not eager) and is_global(X, link):

@@ -11,6 +11,7 @@ from bitgauge._warnings import warn_of_gaps
 from bitgauge.torch import _operators
 from bitgauge.torch._bridge import (
     is_eager,
+    is_exporting_onnx,
     is_traced_inside_a_model,
     outside_compiler,
     record_call,
@@ -99,7 +100,7 @@ class Observer(StatefulModule):
             return cast(Tensor, record_call(self, "_replay", x_orig))
         elif is_wrapping():
             outside_compiler(observe_values)(self, self._replay, _operators.detached(x_orig), self._axis())
-        else:
+        elif not is_exporting_onnx():
             self._observe(x_orig, False)
         return x_orig
 
