@@ -95,7 +95,7 @@ class Elementwise:
             arguments = self._bind(arguments, keywords)
         if torch := sys.modules.get("torch"):
             for argument in arguments:
-                if isinstance(argument, torch.Tensor):
+                if isinstance(argument, (torch.Tensor, torch.fx.Proxy)):
                     import bitgauge._compiler.tensors as tensors
 
                     return tensors.call(self, arguments)

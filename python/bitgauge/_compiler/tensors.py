@@ -7,19 +7,28 @@ promote to.
 """
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
 import torch
 from torch._C import _to_dlpack as to_dlpack
-from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
 
 from bitgauge._compiler.function import Elementwise
 from bitgauge._compiler.standard import in_standard_operators, promoted_type
+from bitgauge._compiler.transforms import tangent_function, with_leading_batch
 from bitgauge._elementwise import Function
-from bitgauge.torch._bridge import capsule, define_operator, eager_apply, is_eager, stream_of
+from bitgauge.torch._bridge import (
+    capsule,
+    define_operator,
+    eager_apply,
+    is_eager,
+    is_exporting_onnx,
+    is_transformed,
+    outside_compiler,
+    stream_of,
+)
+from bitgauge.torch._transforms import is_functionalizing
 
 Input = torch.Tensor | float
 _READY = (torch.Tensor, float, torch.SymInt, torch.SymFloat)
@@ -77,8 +86,21 @@ def _is_final(gradient: Any) -> TypeGuard[torch.Tensor]:
     return (
         is_eager(gradient)
         and gradient.layout is torch.strided
-        and not (gradient._is_zerotensor() or torch.is_grad_enabled() or forward_ad._current_level >= 0)
+        and not (gradient._is_zerotensor() or torch.is_grad_enabled() or is_transformed())
     )
+
+
+def _keep(ctx: Any, function: Function, inputs: Sequence[Input]) -> list[Any]:
+    tensors = [each if isinstance(each, torch.Tensor) else None for each in inputs]
+    ctx.function = function
+    ctx.numbers = {k: each for k, each in enumerate(inputs) if tensors[k] is None}
+    ctx.save_for_backward(*tensors)
+    ctx.set_materialize_grads(False)
+    return tensors
+
+
+def _kept(ctx: Any, saved: Sequence[Any]) -> list[Input]:
+    return [ctx.numbers.get(k, each) for k, each in enumerate(saved)]
 
 
 class ElementwiseFunction(torch.autograd.Function):
@@ -86,10 +108,7 @@ class ElementwiseFunction(torch.autograd.Function):
     def forward(
         ctx: Any, function: Function, like: Sequence[int], *inputs: Input
     ) -> tuple[torch.Tensor, ...]:
-        ctx.function = function
-        ctx.numbers = {k: each for k, each in enumerate(inputs) if isinstance(each, float)}
-        ctx.save_for_backward(*[None if isinstance(each, float) else each for each in inputs])
-        ctx.set_materialize_grads(False)
+        _keep(ctx, function, inputs)
         return tuple(_evaluate(function, inputs, like))
 
     @staticmethod
@@ -101,9 +120,7 @@ class ElementwiseFunction(torch.autograd.Function):
             operands = [capsule(saved[0]), capsule(gradient)]
             ctx.function.gradient((0,), (0,)).run(operands, [to_dlpack(result)], stream_of(result))
             return None, None, result
-        inputs = list(saved)
-        for k, number in ctx.numbers.items():
-            inputs[k] = number
+        inputs = _kept(ctx, saved)
         # Some of PyTorch's own derivatives are zeros that have no memory.
         given = [0.0 if each is not None and each._is_zerotensor() else each for each in incoming]
         return None, None, *_pull_back(_apply, ctx.function, inputs, ctx.needs_input_grad[2:], given)
@@ -112,30 +129,80 @@ class ElementwiseFunction(torch.autograd.Function):
 _track: Callable[..., Sequence[torch.Tensor]] = eager_apply(ElementwiseFunction)
 
 
+class _Transformed(torch.autograd.Function):
+    """The same in the slower form that `torch.func` and forward-mode differentiation need."""
+
+    @staticmethod
+    def forward(function: Function, like: Sequence[int], *inputs: Input) -> tuple[torch.Tensor, ...]:
+        # Zeros without memory occur among tangents too.
+        plain = [
+            each.clone() if isinstance(each, torch.Tensor) and each._is_zerotensor() else each
+            for each in inputs
+        ]
+        with torch.no_grad():
+            return tuple(_apply_plainly(function, plain, like))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+        ctx.like = inputs[1]
+        ctx.save_for_forward(*_keep(ctx, inputs[0], inputs[2:]))
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        return ElementwiseFunction.backward(ctx, *incoming)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor | None) -> tuple[torch.Tensor, ...]:
+        # It is one call and no other arithmetic, since PyTorch would hide that from an outer `jvp`.
+        given = {k: each for k, each in enumerate(tangents[2:]) if each is not None}
+        function = tangent_function(ctx.function.ir(), tuple(given))
+        return tuple(_apply(function, [*_kept(ctx, ctx.saved_tensors), *given.values()], ctx.like))
+
+    @staticmethod
+    def vmap(
+        info: Any, dims: tuple[Any, ...], function: Function, like: Sequence[int], *inputs: Input
+    ) -> tuple[Any, Any]:
+        aligned, samples = with_leading_batch(inputs, dims[2:], like, info.batch_size)
+        results = tuple(_apply(function, aligned, like))
+        if like:
+            results = tuple(
+                each.reshape(info.batch_size, *samples[k].shape)
+                for each, k in zip(results, like, strict=True)
+            )
+        return results, (0,) * len(results)
+
+
 def _is_dense(tensor: torch.Tensor) -> bool:
     return (tensor.is_cuda or tensor.is_cpu) and tensor.layout is torch.strided and not tensor.is_nested
 
 
 def _apply(function: Function, inputs: Sequence[Input], like: Sequence[int]) -> Sequence[torch.Tensor]:
+    if is_transformed() and not is_functionalizing():
+        return _Transformed.apply(function, like, *inputs)  # type: ignore[no-any-return]
+    return _apply_plainly(function, inputs, like)
+
+
+def _apply_plainly(
+    function: Function, inputs: Sequence[Input], like: Sequence[int]
+) -> Sequence[torch.Tensor]:
     tracked = False
     for each in inputs:
         if isinstance(each, float):
             continue
-        if not is_eager(each) or each.is_meta:
+        if not is_eager(each):
             return _apply_operator(function, inputs, like)
         if not _is_dense(each):
             raise TypeError(
                 f"elementwise: needs dense tensors on the CPU or CUDA, but got {each.layout} on {each.device}"
             )
         tracked = tracked or each.requires_grad
-    # A forward-mode tangent would be dropped without a word; the autograd function refuses it instead.
-    if (tracked and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
+    if tracked and torch.is_grad_enabled():
         return _track(function, like, *inputs)
     return _evaluate(function, inputs, like)
 
 
 def call(function: Elementwise, arguments: Sequence[Any]) -> Any:
-    if len(arguments) == 1 and is_eager(x := arguments[0]) and _is_dense(x) and forward_ad._current_level < 0:
+    if len(arguments) == 1 and is_eager(x := arguments[0]) and _is_dense(x) and not is_transformed():
         # A plain activation. On a GPU the general way below would take longer than the kernel.
         compiled = function._lowered()
         if not function._returns_tuple:
@@ -144,7 +211,11 @@ def call(function: Elementwise, arguments: Sequence[Any]) -> Any:
             result = torch.empty_like(x)
             compiled.run([capsule(x)], [to_dlpack(result)], stream_of(x))
             return result
+    if not is_dynamo_compiling() and any(isinstance(each, torch.fx.Proxy) for each in arguments):
+        return _record(function, arguments)
     if is_dynamo_compiling():
+        if is_transformed():
+            return outside_compiler(call)(function, arguments)
         import bitgauge._compiler.dynamo as dynamo
 
         ir, returns_tuple = dynamo.describe(function._key)
@@ -153,6 +224,25 @@ def call(function: Elementwise, arguments: Sequence[Any]) -> Any:
         results = _apply(function._lowered(), _inputs(function, arguments, _READY), ())
         returns_tuple = function._returns_tuple
     return tuple(results) if returns_tuple else results[0]
+
+
+def _record(function: Elementwise, arguments: Sequence[Any]) -> Any:
+    """One node in the graph that FX is tracing. It holds the IR, so that the graph can be pickled."""
+    results = call_recorded(function.ir(), *arguments)
+    return (
+        tuple(results[k] for k in range(function._lowered().result_count))
+        if function._returns_tuple
+        else results[0]
+    )
+
+
+def call_recorded(ir: str, *arguments: Any) -> Sequence[torch.Tensor]:
+    """Pickled FX graphs import this by its name."""
+    for each in arguments:
+        if isinstance(each, torch.fx.Proxy):  # Loading a graph traces it again.
+            return each.tracer.create_proxy("call_function", call_recorded, (ir, *arguments), {})  # type: ignore[return-value]
+    inputs: list[Any] = [each if isinstance(each, _READY) else float(each) for each in arguments]
+    return _call_operator(ir, inputs, ()) if is_dynamo_compiling() else _apply(_parse(ir), inputs, ())
 
 
 def _inputs(function: Elementwise, arguments: Sequence[Any], ready: tuple[type, ...]) -> list[Any]:
@@ -180,9 +270,7 @@ def _call_operator(ir: str, inputs: Sequence[Any], like: Sequence[int]) -> Seque
 def _apply_operator(
     function: Function, inputs: Sequence[Input], like: Sequence[int]
 ) -> Sequence[torch.Tensor]:
-    if forward_ad._current_level >= 0:
-        raise NotImplementedError("elementwise: forward-mode derivatives (jvp) are not supported")
-    if "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export():
+    if is_exporting_onnx():
         return in_standard_operators(function.ir(), inputs)
     return _call_operator(function.ir(), inputs, like)
 
@@ -213,6 +301,9 @@ def _backward(ctx: Any, incoming: list[torch.Tensor | None]) -> tuple[Any, ...]:
 
 
 _operator = define_operator(
-    "elementwise(str ir, Tensor[] tensors, int[] numbers, int[] like) -> Tensor[]", _kernel, _fake
+    "elementwise(str ir, Tensor[] tensors, int[] numbers, int[] like) -> Tensor[]",
+    _kernel,
+    _fake,
+    differentiable=True,
 )
 torch.library.register_autograd(_operator, _backward, setup_context=_remember)

@@ -159,14 +159,6 @@ def test_no_graph_is_made_without_need():
         assert relu3(torch.tensor(-1.0)) == 0
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
-def test_forward_mode_is_refused():
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
-        relu3(torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
-    with pytest.raises(NotImplementedError, match="jvp"):
-        torch.func.jvp(relu3, (torch.ones(2),), (torch.ones(2),))
-
-
 def test_a_gradient_of_zeros_without_memory_is_accepted():
     x = leaf(0.5, 2)
     assert derivative(torch.sgn(relu3(x)), x).tolist() == [0, 0]
