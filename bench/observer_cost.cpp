@@ -7,9 +7,10 @@
 #include <string>
 
 #include "core/fail.h"
-#include "engine/observing_session.h"
-#include "graph/plan.h"
-#include "graph/prepare.h"
+#include "ir/files.h"
+#include "passes/prepare.h"
+#include "plan/plan.h"
+#include "runtime/observing_session.h"
 
 namespace bitgauge {
 namespace {
@@ -20,12 +21,12 @@ void measure(const std::string& path, std::int64_t size, int rounds, bool plain_
     return std::normal_distribution<float>()(random);
   });
 
-  const engine::Session plain(path, {}, path);
-  std::optional<engine::ObservingSession> observing;
+  const runtime::Session plain(std::filesystem::path(path), {}, path);
+  std::optional<runtime::ObservingSession> observing;
   if (!plain_only) {
-    graph::Model model = graph::Model::load(path);
-    graph::prepare(model);
-    observing.emplace(model, graph::watch_list(model), engine::SessionOptions{});
+    ir::Model model = ir::load(path);
+    passes::prepare(model);
+    observing.emplace(model, plan::watch_list(model), runtime::SessionOptions{});
   }
   std::vector<double> plain_times;
   std::vector<double> observed_times;

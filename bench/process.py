@@ -1,10 +1,11 @@
-"""The time and peak memory of a whole command."""
+"""Whole commands: running them, and their time and peak memory."""
 
 import os
 import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 # A child's peak starts from its parent's size, so a small interpreter of its own starts the command.
 LAUNCHER = """
@@ -32,3 +33,9 @@ def measure(command: Sequence[object]) -> Cost:
         raise RuntimeError(f"{command} failed:\n{done.stderr}")
     seconds, kibibytes, cpu_seconds = map(float, done.stdout.split())
     return Cost(seconds, kibibytes * 1024 / 1e6, cpu_seconds)
+
+
+def quantize(model: Path, output: Path, *flags: object) -> subprocess.CompletedProcess[str]:
+    """Runs the command, whose standard output is then the summary as JSON."""
+    command = ["bitgauge", "quantize", model, "-o", output, "--json", "--verify", 0, *flags]
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 
 def session(model: Path | bytes, optimised: Path | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = 4
     # Otherwise one session's threads go on spinning while the next is timed.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if optimised:
@@ -20,12 +21,24 @@ def session(model: Path | bytes, optimised: Path | None = None) -> onnxruntime.I
     return onnxruntime.InferenceSession(model, options)
 
 
-def kernels(model: Path | bytes) -> Counter[str]:
-    """The operators that really run."""
+def nodes_of(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Those of nested graphs too."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from nodes_of(attribute.g)
+
+
+def optimised_nodes(model: Path | bytes) -> list[onnx.NodeProto]:
     with tempfile.TemporaryDirectory() as folder:
         optimised = Path(folder) / "optimised.onnx"
         session(model, optimised)
-        return Counter(node.op_type for node in onnx.load(optimised).graph.node)
+        return list(nodes_of(onnx.load(optimised).graph))
+
+
+def kernels(model: Path | bytes) -> Counter[str]:
+    """The operators that really run."""
+    return Counter(node.op_type for node in optimised_nodes(model))
 
 
 def sqnr(expected: NDArray[np.float32], actual: NDArray[np.float32]) -> float:

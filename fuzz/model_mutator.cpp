@@ -7,7 +7,7 @@
 #include <cstring>
 #include <random>
 
-#include "graph/document.h"
+#include "ir/onnx/document.h"
 #include "model_input.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t most);
@@ -23,6 +23,11 @@ constexpr auto integers =
                                  13, 16, 18, 21, 127, 255, -1, -2, -128, 1 << 24, INT64_MAX, INT64_MIN});
 constexpr auto reals =
     std::to_array<float>({0, 1, -1, 0.5, 2, 6, 1e-7, 1e-44, -1e4, 3e38, -3e38, INFINITY, -INFINITY, NAN});
+
+void set_input(onnx::NodeProto& node, int index, const std::string& tensor) {
+  while (node.input_size() <= index) node.add_input();
+  node.set_input(index, tensor);
+}
 
 class Mutator {
  public:
@@ -41,7 +46,7 @@ class Mutator {
       case 2:
         return add_attribute(pick(*graph_.mutable_node()));
       case 3:
-        return graph::set_input(pick(*graph_.mutable_node()), below(3), earlier_tensor(graph_.node_size()));
+        return set_input(pick(*graph_.mutable_node()), below(3), earlier_tensor(graph_.node_size()));
       case 4:
         return bypass(below(graph_.node_size()));
       default:
@@ -85,7 +90,7 @@ class Mutator {
   }
 
   const onnx::OpSchema* schema_of(const onnx::NodeProto& node) const {
-    return onnx::OpSchemaRegistry::Schema(node.op_type(), graph::opset_of(model_));
+    return onnx::OpSchemaRegistry::Schema(node.op_type(), ir::wire::opset_of(model_));
   }
 
   /// Puts an operator that the model has, or that the rewrites know, after a node.
@@ -105,7 +110,7 @@ class Mutator {
     node.clear_name();
     node.clear_output();
     node.add_output(graph_.node(before).output(0));
-    graph::set_input(node, 0, new_name());
+    set_input(node, 0, new_name());
     graph_.mutable_node(before)->set_output(0, node.input(0));
     const onnx::OpSchema* schema = schema_of(node);
     while (schema != nullptr && node.input_size() < schema->min_input())
@@ -118,8 +123,9 @@ class Mutator {
     const onnx::NodeProto node = graph_.node(index);
     if (node.output().empty()) return;
     graph_.mutable_node()->DeleteSubrange(index, 1);
+    const std::string input = node.input().empty() ? "" : node.input(0);
     for (onnx::NodeProto& reader : *graph_.mutable_node())
-      std::ranges::replace(*reader.mutable_input(), node.output(0), graph::input_of(node, 0));
+      std::ranges::replace(*reader.mutable_input(), node.output(0), input);
   }
 
   /// Gives a tensor another shape or type, and as many values as they need.
@@ -128,10 +134,10 @@ class Mutator {
     dims.resize(std::min<std::size_t>(below(2) == 0 ? dims.size() : below(5), 5), 1);
     if (!dims.empty() && below(2) == 0) pick(dims) = below(5);
     const DType dtype = below(4) == 0 ? static_cast<DType>(below(13))
-                                      : graph::dtype_of(tensor.data_type()).value_or(DType::float32);
+                                      : ir::dtype_of(tensor.data_type()).value_or(DType::float32);
     onnx::TensorProto result;
     result.set_name(tensor.name());
-    result.set_data_type(graph::onnx_type_of(dtype));
+    result.set_data_type(ir::onnx_type_of(dtype));
     std::int64_t count = 1;
     for (const std::int64_t length : dims) {
       result.add_dims(std::clamp<std::int64_t>(length, 0, 8));
@@ -151,7 +157,9 @@ class Mutator {
     if (schema == nullptr || schema->attributes().empty()) return;
     const auto& wanted =
         std::next(schema->attributes().begin(), below(static_cast<int>(schema->attributes().size())))->second;
-    graph::remove_attribute(node, wanted.name);
+    auto& attributes = *node.mutable_attribute();
+    const auto earlier = std::ranges::find(attributes, wanted.name, &onnx::AttributeProto::name);
+    if (earlier != attributes.end()) attributes.erase(earlier);
     onnx::AttributeProto& attribute = *node.add_attribute();
     attribute.set_name(wanted.name);
     attribute.set_type(wanted.type);

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "calibrate/statistics_format.h"
 #include "observe/range_search.h"
-#include "quantize/statistics_format.h"
 #include "target.h"
 
 namespace bitgauge::fuzz {
@@ -26,12 +26,12 @@ std::string repaired(std::string bytes) {
 }
 
 void use(std::string_view bytes) {
-  pipeline::Statistics statistics = pipeline::decode(bytes, "the file");
-  const std::string written = pipeline::encode(statistics);
-  require(pipeline::encode(pipeline::decode(written, "its copy")) == written,
+  calibration::Statistics statistics = calibration::decode(bytes, "the file");
+  const std::string written = calibration::encode(statistics);
+  require(calibration::encode(calibration::decode(written, "its copy")) == written,
           "what is written reads the same");
 
-  pipeline::StatisticsMerger merger(statistics.model, "the model");
+  calibration::StatisticsMerger merger(statistics.model, "the model");
   merger.add(statistics);
   if (statistics.shard.count > 1) {
     statistics.shard.index = statistics.shard.index == 0 ? 1 : 0;

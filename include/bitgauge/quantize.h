@@ -34,7 +34,7 @@ struct Budget {
 struct QuantizeOptions {
   std::filesystem::path model;
   std::filesystem::path output;
-  /// With `statistics` or in dynamic mode, the path may be empty.
+  /// With `statistics` or a `recipe`, or in a mode other than `calibrated`, the path may be empty.
   DataOptions data;
   /// Files from `calibrate`, in any order, to merge in place of a pass over the data.
   std::vector<std::filesystem::path> statistics;
@@ -44,7 +44,8 @@ struct QuantizeOptions {
   Target target = Target::portable;
   Mode mode = Mode::calibrated;
   Budget budget;
-  /// Node names and operator types that stay float.
+  /// Node names and operator types that stay float. In a pattern, `*` stands for any text and `?` for one
+  /// character.
   std::vector<std::string> exclude;
   /// On how many samples to compare the two models; 0 skips that.
   std::int64_t verify = 32;
@@ -53,6 +54,10 @@ struct QuantizeOptions {
   /// Where to write a page that shows each layer's error, range and time; may be empty.
   std::filesystem::path report;
   Progress progress;
+  /// A recipe to carry out, in place of all calibration and planning; may be empty.
+  std::filesystem::path recipe;
+  /// Where to write every decision, as a recipe; may be empty.
+  std::filesystem::path save_recipe;
 };
 
 /// Calibrates, and writes the INT8 model whole or not at all.

@@ -65,10 +65,13 @@ struct Comparison {
   std::optional<double> int8_accuracy;
 };
 
+/// A node that computes in float.
 struct FloatNode {
   std::string name;
   std::string op_type;
   std::string reason;
+  /// Whether its weights are stored as integers all the same.
+  bool integer_weights = false;
 };
 
 /// How often each repair was kept.
@@ -104,13 +107,15 @@ struct QuantizeSummary {
   Milliseconds calibration_time{};
   /// NaN and infinities that calibration skipped, by tensor.
   std::map<std::string, std::int64_t> non_finite;
-  /// How many nodes of each operator type run on integers.
+  /// How many nodes of each operator type run on integers. For a CPU, ONNX Runtime's optimised graph tells.
   std::map<std::string, std::int64_t> integer_nodes;
   std::vector<FloatNode> float_nodes;
   Repairs repairs;
   std::optional<BudgetSummary> budget;
   std::optional<Comparison> comparison;
   std::vector<std::string> warnings;
+  /// The recipe that was carried out, if one was given.
+  std::filesystem::path recipe;
 };
 
 struct CalibrateSummary {

@@ -11,10 +11,11 @@ enum class Target : std::uint8_t {
   tensorrt,  ///< NVIDIA TensorRT: symmetric int8 activations and float biases.
 };
 
-/// When the ranges of activations are found.
+/// When the ranges of activations are found, if ever.
 enum class Mode : std::uint8_t {
   calibrated,  ///< Once, from samples. The command calls it `static`.
-  dynamic,     ///< In every run, with no data beforehand. Only MatMul and Gemm can do that.
+  dynamic,     ///< In every run, with no data beforehand. Layers that cannot do that are as for `weights`.
+  weights,     ///< Never: weights are stored as integers, and all arithmetic is float. It needs no data.
 };
 
 }  // namespace bitgauge

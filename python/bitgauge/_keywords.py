@@ -11,7 +11,7 @@ import numpy as np
 
 _FLAG = re.compile(
     r"(?<![^ ])--(samples|batch|workers|size|fit|pad|mean|std|bgr|min-sqnr|max-drop"
-    r"|method|percentile|exclude|verify|report|threads|mode|labels|data)\b"
+    r"|method|percentile|exclude|verify|report|threads|mode|labels|data|target|recipe|save-recipe)\b"
 )
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from bitgauge._arrays import capsule
 from bitgauge._images import ImageFolder
 from bitgauge._keywords import data_options, keyword_errors, without_flags
@@ -19,6 +21,14 @@ def input_capsule(name: object, value: Any) -> Any:
     except (TypeError, ValueError, BufferError) as error:
         what = getattr(value, "dtype", type(value).__name__)
         raise TypeError(f"input {name!r} needs a dense array of numbers, but got {what}") from error
+
+
+def _code_points(name: str, value: Any) -> Any:
+    """Strings as the library takes them: each padded with zeros along a new last axis."""
+    texts = np.asarray(value, object)
+    if not all(isinstance(each, str) for each in texts.flat):
+        raise TypeError(f"input {name!r} needs strings, but got {np.asarray(value).dtype}")
+    return texts.astype(str)[..., None].view(np.uint32)
 
 
 def batches_of(data: Any, batch: int | None = None) -> Iterator[Any]:
@@ -42,10 +52,10 @@ def batches_of(data: Any, batch: int | None = None) -> Iterator[Any]:
         raise TypeError(f"the data must be a path or an iterable, but is {type(data).__name__}") from None
 
 
-def _reader(batches: Iterator[Any]) -> Callable[[list[str]], list[Any] | None]:
+def _reader(batches: Iterator[Any]) -> Callable[[list[str], list[bool]], list[Any] | None]:
     numbers, end = itertools.count(), object()
 
-    def next_batch(names: list[str]) -> list[Any] | None:
+    def next_batch(names: list[str], are_text: list[bool]) -> list[Any] | None:
         batch: Any = next(batches, end)
         number = next(numbers)
         if batch is end:
@@ -62,7 +72,10 @@ def _reader(batches: Iterator[Any]) -> Callable[[list[str]], list[Any] | None]:
                 raise ValueError(
                     f"the model takes {names}, but batch {number} of the data has {len(arrays)} array(s)"
                 )
-        return [input_capsule(name, array) for name, array in zip(names, arrays, strict=True)]
+        return [
+            input_capsule(name, _code_points(name, array) if is_text else array)
+            for name, is_text, array in zip(names, are_text, arrays, strict=True)
+        ]
 
     return next_batch
 
@@ -86,16 +99,19 @@ def quantize(
     batch: int | None = None,
     threads: int = 0,
     report: str | os.PathLike[str] | None = None,
+    recipe: str | os.PathLike[str] | None = None,
+    save_recipe: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Calibrates an ONNX model, writes it in INT8, and returns the summary that the command prints as JSON.
 
     `data` is a path, an `ImageFolder`, an array or dict of arrays, or an iterable of batches, which is
     read once. A batch is an array, a tuple of them in the model's order, or a dict by input name.
-    With `mode="dynamic"` it may be None.
+    With `mode="dynamic"`, `mode="weights"` or a `recipe` it may be None.
 
     `min_sqnr` and `max_drop` are a budget. The drop is in points of top-1 accuracy by the file `labels`, or
     in units of `metric`, which is given the path of a model and returns its score, higher being better.
     `report` names an HTML page to write, with each layer's error, range and time.
+    `save_recipe` names a JSON file to write every decision to, and `recipe` one to take them from.
     """
     from bitgauge import _onnx
 
@@ -111,7 +127,7 @@ def quantize(
     if max_drop is not None and metric is None and labels is None:
         raise ValueError("max_drop needs labels or a metric")
     next_batch = None
-    if data is None and mode == "dynamic":
+    if data is None:
         options = data_options("")
     elif type(data) is ImageFolder:
         # Opened again for this model, the images take its size, layout and type.
@@ -143,6 +159,8 @@ def quantize(
             max_drop,
             labels,
             None if metric is None else lambda path: float(metric(path)),
+            recipe,
+            save_recipe,
         )
     summary: dict[str, Any] = json.loads(text)
     summary["warnings"] = [without_flags(message) for message in summary["warnings"]]

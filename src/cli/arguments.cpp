@@ -10,7 +10,7 @@
 #include "cli/values.h"
 #include "core/fail.h"
 #include "core/names.h"
-#include "engine/session.h"
+#include "runtime/session.h"
 
 namespace bitgauge::cli {
 namespace {
@@ -94,8 +94,10 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
   add_choice<Target>(command, "--target", options.target,
                      "Where the model will run (default: portable, right on every CPU)");
   add_choice<Mode>(command, "--mode", options.mode,
-                   "dynamic needs no data, and takes only MatMul and Gemm (default: static)");
-  command.add_option("--exclude", options.exclude, "Node names or operator types to keep in float")
+                   "dynamic and weights need no data; weights computes in float (default: static)");
+  command
+      .add_option("--exclude", options.exclude,
+                  "Node names, patterns such as '/head/*', or operator types to keep in float")
       ->delimiter(',')
       ->option_text("NAME[,NAME...]");
   command.add_option("--verify", options.verify, "Compare both models on N samples; 0 skips (default: 32)")
@@ -106,6 +108,13 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
       ->option_text("FILE...");
   command.add_option("--report", options.report, "Write a page with each layer's error, range and time")
       ->type_name("FILE.html");
+  command
+      .add_option("--save-recipe", options.save_recipe, "Write every decision, to read, edit and apply again")
+      ->type_name("FILE.json");
+  CLI::Option* recipe =
+      command.add_option("--recipe", options.recipe, "Apply saved decisions; needs no data")
+          ->type_name("FILE.json");
+  for (const char* flag : {"--method", "--target", "--mode"}) recipe->excludes(flag);
   add_common(command, options.data, options.threads, json);
   add_budget(command, options.budget);
   command.get_option("--data")->required(false);
@@ -153,7 +162,7 @@ CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
   command.add_option("model", options.model, "The model to time")->required()->type_name("MODEL.onnx");
   command.add_option("other", options.other, "A model to compare with it")->type_name("OTHER.onnx");
   const auto store_device = [&options](const std::string& text) {
-    options.device = engine::parse_device("--device", text);
+    options.device = runtime::parse_device("--device", text);
   };
   command.add_option_function<std::string>("--device", store_device, "Where the models run (default: cpu)")
       ->type_name("cpu|cuda");

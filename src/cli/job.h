@@ -7,7 +7,7 @@
 #include <string_view>
 #include <utility>
 
-#include "quantize/ranks.h"
+#include "pipeline/ranks.h"
 
 namespace bitgauge::cli {
 

@@ -8,6 +8,7 @@
 #include "cli/job.h"
 #include "cli/terminal.h"
 #include "core/fail.h"
+#include "core/names.h"
 #include "report/report.h"
 
 namespace bitgauge::cli {
@@ -22,8 +23,9 @@ const char* launched_rank() {
 std::optional<QuantizeSummary> execute(const QuantizeOptions& options) {
   if (launched_rank() == nullptr) return quantize(options);
   if (!options.statistics.empty()) fail("--stats leaves no calibration to share out; run it without mpirun");
-  if (options.mode == Mode::dynamic)
-    fail("--mode dynamic has no calibration to share out; run it without mpirun");
+  if (!options.recipe.empty()) fail("--recipe leaves no calibration to share out; run it without mpirun");
+  if (options.mode != Mode::calibrated)
+    fail("--mode {} has no calibration to share out; run it without mpirun", word_for(options.mode));
   return pipeline::quantize_across(*join_mpi_job(), options);
 }
 

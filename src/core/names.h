@@ -20,7 +20,7 @@ template <>
 inline constexpr auto names_of<RangeMethod> =
     std::to_array<std::string_view>({"mse", "minmax", "percentile", "entropy"});
 template <>
-inline constexpr auto names_of<Mode> = std::to_array<std::string_view>({"static", "dynamic"});
+inline constexpr auto names_of<Mode> = std::to_array<std::string_view>({"static", "dynamic", "weights"});
 template <>
 inline constexpr auto names_of<Fit> = std::to_array<std::string_view>({"crop", "stretch", "letterbox"});
 

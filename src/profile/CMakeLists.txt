@@ -1,1 +1,1 @@
-bitgauge_add_layer(profile bitgauge_quantize)
+bitgauge_add_layer(profile bitgauge_pipeline)

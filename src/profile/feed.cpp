@@ -6,7 +6,7 @@
 
 #include "core/dispatch.h"
 #include "data/batching.h"
-#include "engine/inputs.h"
+#include "runtime/inputs.h"
 
 namespace bitgauge::profiling {
 namespace {
@@ -28,23 +28,23 @@ Dims open_shape(const ProfileOptions& options, const InputSpec& input) {
   if (given == options.shapes.end()) {
     given = options.shapes.find("");
     // A shape without a name leaves alone an input that needs none and is of another kind.
-    if (given != options.shapes.end() && settled && !engine::fits(input, Dims(given->second)))
+    if (given != options.shapes.end() && settled && !runtime::fits(input, Dims(given->second)))
       given = options.shapes.end();
   }
   if (given == options.shapes.end()) {
     if (!settled) {
       fail<ValueError>(
           "input {} has dynamic axes; give their lengths with --shape {}=AxBx..., or give --data",
-          engine::describe_inputs({&input, 1}), printable(input.name));
+          runtime::describe_inputs({&input, 1}), printable(input.name));
     }
     return input.shape.value_or(Dims());
   }
   Dims shape(given->second);
   if (!shape.empty() && shape[0] == InputSpec::dynamic && input.shape && !input.shape->empty())
     shape[0] = (*input.shape)[0];
-  if (!engine::fits(input, shape)) {
+  if (!runtime::fits(input, shape)) {
     fail<ValueError>("--shape gives {}, which does not fit input {}", data::shape_text(shape),
-                     engine::describe_inputs({&input, 1}));
+                     runtime::describe_inputs({&input, 1}));
   }
   return shape;
 }
@@ -126,7 +126,7 @@ std::span<const Tensor> Feed::next() {
         continue;
       data::check_batch_bytes(inputs_[index],
                               data::with_first_axis(batch_, data::without_axis(tensor.shape(), 0)), "--data");
-      tensor = engine::take_rows(tensor, 0, batch_);
+      tensor = runtime::take_rows(tensor, 0, batch_);
     }
   } else if (tensors_.empty()) {
     std::mt19937 random(batch_);  // Both models get the same numbers.

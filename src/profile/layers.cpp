@@ -8,11 +8,11 @@
 
 namespace bitgauge::profiling {
 
-void add_layer_times(std::span<const engine::RecordedRun> runs, ModelProfile& model) {
+void add_layer_times(std::span<const runtime::RecordedRun> runs, ModelProfile& model) {
   // A node in a loop has several events in one run, and one in a branch may have none.
   std::map<std::tuple<std::string, std::string, Arithmetic>, std::vector<Milliseconds>> by_node;
   for (std::size_t run = 0; run < runs.size(); ++run) {
-    for (const engine::NodeEvent& node : runs[run].nodes)
+    for (const runtime::NodeEvent& node : runs[run].nodes)
       by_node.try_emplace({node.name, node.op_type, node.arithmetic}, runs.size()).first->second[run] +=
           node.own_time;
   }

@@ -2,11 +2,11 @@
 
 #include <span>
 
-#include "engine/recording.h"
+#include "runtime/recording.h"
 
 namespace bitgauge::profiling {
 
 /// Fills in `nodes` and `operators`, from each node's median over `runs`.
-void add_layer_times(std::span<const engine::RecordedRun> runs, ModelProfile& model);
+void add_layer_times(std::span<const runtime::RecordedRun> runs, ModelProfile& model);
 
 }  // namespace bitgauge::profiling

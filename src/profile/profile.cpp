@@ -3,22 +3,23 @@
 #include <algorithm>
 
 #include "bitgauge/engine.h"
+#include "calibrate/pass.h"
 #include "core/fail.h"
-#include "engine/inputs.h"
-#include "engine/session.h"
+#include "ir/files.h"
+#include "pipeline/output_file.h"
 #include "profile/feed.h"
 #include "profile/layers.h"
 #include "profile/quantile.h"
-#include "quantize/output_file.h"
-#include "quantize/pass.h"
+#include "runtime/inputs.h"
+#include "runtime/session.h"
 
 namespace bitgauge {
 namespace {
 
 using namespace profiling;
-using engine::RecordedRun;
-using engine::Track;
-using pipeline::announce;
+using calibration::announce;
+using runtime::RecordedRun;
+using runtime::Track;
 using Clock = std::chrono::steady_clock;
 
 /// A model, with a feed for each batch size.
@@ -30,7 +31,7 @@ struct Subject {
 
 void check(const ProfileOptions& options) {
   constexpr auto most = static_cast<std::int64_t>(InferenceEngine::most_times);
-  pipeline::check_counts(options.data, options.threads);
+  calibration::check_counts(options.data, options.threads);
   if (const std::int64_t runs = options.runs.value_or(1); runs < 1 || runs > most)
     fail<ValueError>("--runs must be from 1 to {}, but is {}", most, runs);
   if (options.warmup < 0 || options.warmup > most)
@@ -47,13 +48,13 @@ void check_shapes_are_used(const ProfileOptions& options, std::span<const Subjec
       Dims shape(lengths);
       if (input.shape && !input.shape->empty() && !shape.empty() && shape[0] == ProfileOptions::batch_axis)
         shape[0] = (*input.shape)[0];
-      return engine::fits(input, shape);
+      return runtime::fits(input, shape);
     };
     if (std::ranges::none_of(
             subjects, [&](const Subject& each) { return std::ranges::any_of(each.inputs, takes_it); })) {
       fail<ValueError>("--shape {}; the model takes {}",
                        name.empty() ? "fits no input" : "names the unknown input " + quote(name),
-                       engine::describe_inputs(subjects.front().inputs));
+                       runtime::describe_inputs(subjects.front().inputs));
     }
   }
 }
@@ -87,7 +88,7 @@ BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjec
   BatchProfile result{.batch = subjects.front().feeds[feed].batch()};
   const auto run = [&](std::size_t model) -> Milliseconds {
     const auto start = Clock::now();
-    engines[model].run(engine::views_of(subjects[model].feeds[feed].next()));
+    engines[model].run(runtime::views_of(subjects[model].feeds[feed].next()));
     return Clock::now() - start;
   };
   for (std::int64_t done = 0; done < options.warmup; ++done) {
@@ -140,7 +141,7 @@ std::vector<Track> record_nodes(const ProfileOptions& options, Subject& subject,
   const std::int64_t runs = cold_runs + std::min<std::int64_t>(options.runs.value_or(5), 5);
   const ScratchFolder scratch;
   const std::string name = subject.file.path.string();
-  engine::Session session(
+  runtime::Session session(
       name, {.threads = options.threads, .device = options.device, .recording_folder = scratch.path()},
       quote(name));
   for (Feed& feed : subject.feeds) {
@@ -151,7 +152,7 @@ std::vector<Track> record_nodes(const ProfileOptions& options, Subject& subject,
     feed.rest();
   }
 
-  const std::vector<RecordedRun> recorded = engine::read_recording(session.finish_recording());
+  const std::vector<RecordedRun> recorded = session.finish_recording();
   if (std::ssize(recorded) != runs * std::ssize(subject.feeds))
     fail("{} runs more nodes than ONNX Runtime can record; ask for fewer batch sizes or --runs", quote(name));
   std::vector<Track> tracks;
@@ -171,9 +172,9 @@ ProfileSummary profile(const ProfileOptions& options) {
   std::vector<Subject> subjects;
   std::vector<std::filesystem::path> files;
   const auto add_model = [&](const std::filesystem::path& path) {
-    const graph::Model model = graph::Model::load(path);
-    subjects.push_back({summary.models.emplace_back(pipeline::describe_file(model)), model.inputs()});
-    files.insert(files.end(), model.files().begin(), model.files().end());
+    const ir::Model model = ir::load(path);
+    subjects.push_back({summary.models.emplace_back(pipeline::describe_file(model)), inputs_of(model)});
+    files.insert(files.end(), model.header.files.begin(), model.header.files.end());
   };
   add_model(options.model);
   if (!options.other.empty()) add_model(options.other);
@@ -182,7 +183,7 @@ ProfileSummary profile(const ProfileOptions& options) {
   if (options.batches.empty()) add_feeds(options, subjects, options.data.batch);
   for (const std::int64_t batch : options.batches) add_feeds(options, subjects, batch);
   if (const data::Dataset* dataset = subjects.front().feeds.front().dataset()) {
-    summary.data = pipeline::describe(*dataset, options.data);
+    summary.data = calibration::describe(*dataset, options.data);
     std::ranges::move(dataset->files(), std::back_inserter(files));
   }
   std::optional<pipeline::OutputFile> trace;
@@ -197,7 +198,7 @@ ProfileSummary profile(const ProfileOptions& options) {
     }
   }
   if (trace) {
-    trace->stage(engine::to_trace(tracks));
+    trace->stage(runtime::to_trace(tracks));
     summary.trace = trace->commit();
   }
   return summary;

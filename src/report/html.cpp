@@ -53,7 +53,8 @@ Json describe(const TimeFinding& time) {
 Json describe(const FloatNode& node) {
   return {{"name", printable(node.name)},
           {"op_type", printable(node.op_type)},
-          {"reason", printable(node.reason)}};
+          {"reason", printable(node.reason)},
+          {"integer_weights", node.integer_weights}};
 }
 
 template <class T>

@@ -23,7 +23,10 @@ Json describe(const DataSummary& data) {
 }
 
 Json describe(const FloatNode& node) {
-  return {{"name", node.name}, {"op_type", node.op_type}, {"reason", node.reason}};
+  return {{"name", node.name},
+          {"op_type", node.op_type},
+          {"reason", node.reason},
+          {"integer_weights", node.integer_weights}};
 }
 
 Json describe(const OutputNoise::Channel& channel) {
@@ -125,6 +128,7 @@ std::string to_json(const QuantizeSummary& summary) {
                {"method", word_for(summary.method)},
                {"target", word_for(summary.target)},
                {"mode", word_for(summary.mode)},
+               {"recipe", summary.recipe.empty() ? Json() : Json(summary.recipe.string())},
                {"calibration_ms", summary.calibration_time.count()},
                {"non_finite", summary.non_finite},
                {"integer_nodes", summary.integer_nodes},

@@ -84,28 +84,35 @@ void add_budget(Page& page, const BudgetSummary& budget) {
             budget.made_float.size(), budget.trials);
 }
 
+/// A line for each reason. An operator type with one node there shows its name.
+void add_float_nodes(Page& page, std::string_view label, const std::vector<FloatNode>& nodes,
+                     bool integer_weights) {
+  std::map<std::string, std::map<std::string, std::vector<std::string>>> groups;
+  for (const FloatNode& node : nodes) {
+    if (node.integer_weights == integer_weights) groups[node.reason][node.op_type].push_back(node.name);
+  }
+  if (groups.empty() && !integer_weights) page.line(label, "nothing{}", nodes.empty() ? "" : " else");
+  constexpr std::size_t most_lines = 12;
+  for (std::size_t lines = 0; const auto& [reason, types] : groups) {
+    if (lines == most_lines)
+      return page.line("", "and {} more reasons; --json lists every node", groups.size() - lines);
+    std::vector<std::string> counts;
+    for (const auto& [op_type, names] : types) {
+      counts.push_back(names.size() == 1 ? fmt::format("{} {}", op_type, quote(names[0]))
+                                         : fmt::format("{} {}", names.size(), op_type));
+    }
+    page.line(lines++ == 0 ? label : "", "{}: {}", fmt::join(counts, ", "), reason);
+  }
+}
+
 void add_nodes(Page& page, const QuantizeSummary& summary) {
   std::vector<std::string> counts;
   counts.reserve(summary.integer_nodes.size());
   for (const auto& [op_type, count] : summary.integer_nodes)
     counts.push_back(fmt::format("{} {}", count, op_type));
   page.line("in integers", "{}", counts.empty() ? "nothing" : fmt::format("{}", fmt::join(counts, ", ")));
-
-  // A line for each reason. An operator type with one node there shows its name.
-  std::map<std::string, std::map<std::string, std::vector<std::string>>> groups;
-  for (const FloatNode& node : summary.float_nodes) groups[node.reason][node.op_type].push_back(node.name);
-  if (groups.empty()) page.line("in float", "nothing");
-  constexpr std::size_t most_lines = 12;
-  for (std::size_t lines = 0; const auto& [reason, types] : groups) {
-    if (lines == most_lines)
-      return page.line("", "and {} more reasons; --json lists every node", groups.size() - lines);
-    counts.clear();
-    for (const auto& [op_type, names] : types) {
-      counts.push_back(names.size() == 1 ? fmt::format("{} {}", op_type, quote(names[0]))
-                                         : fmt::format("{} {}", names.size(), op_type));
-    }
-    page.line(lines++ == 0 ? "in float" : "", "{}: {}", fmt::join(counts, ", "), reason);
-  }
+  add_float_nodes(page, "weights only", summary.float_nodes, true);
+  add_float_nodes(page, "in float", summary.float_nodes, false);
 }
 
 }  // namespace
@@ -115,7 +122,11 @@ std::string to_text(const QuantizeSummary& summary) {
   page.line("wrote", "{} from {}, for target {}", summary.int8_model.path.string(),
             summary.float_model.path.string(), word_for(summary.target));
   if (!summary.data.kind.empty()) add_data(page, summary.data);
-  if (summary.mode == Mode::dynamic) {
+  if (!summary.recipe.empty()) {
+    page.line("calibration", "none: as the recipe {} says", summary.recipe.string());
+  } else if (summary.mode == Mode::weights) {
+    page.line("calibration", "none: only weights are rounded");
+  } else if (summary.mode == Mode::dynamic) {
     page.line("calibration", "none: ranges are found in each run");
   } else {
     page.line("calibration", "{}, in {:.1f} s{}", word_for(summary.method),

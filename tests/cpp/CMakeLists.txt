@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # One program for each layer, from the folder of its name. `ninja tests` builds them all.
 add_custom_target(tests)
-foreach(layer core device kernels observe elementwise data graph engine quantize profile report)
+foreach(layer core device kernels observe elementwise data ir passes targets runtime pipeline profile report)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(NOT sources OR NOT TARGET bitgauge_${layer})
     continue()
@@ -13,12 +13,16 @@ foreach(layer core device kernels observe elementwise data graph engine quantize
   add_dependencies(tests test_${layer})
   add_test(NAME ${layer} COMMAND test_${layer})
 endforeach()
-foreach(program test_engine test_quantize)
-  if(TARGET ${program})
-    target_link_libraries(${program} PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ZLIB::ZLIB)
+if(BITGAUGE_ONNX)
+  # ONNX Runtime judges the layers above it too.
+  foreach(program test_ir test_passes test_targets test_runtime test_pipeline)
+    target_link_libraries(${program} PRIVATE bitgauge_runtime)
     target_sources(${program} PRIVATE support/runtime_leaks.cpp)
-  endif()
-endforeach()
+  endforeach()
+  foreach(program test_runtime test_pipeline)
+    target_link_libraries(${program} PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ZLIB::ZLIB)
+  endforeach()
+endif()
 
 # A libcuda.so.1 for test_elementwise, in a folder of its own so that nothing else finds it.
 set(mock_folder ${CMAKE_CURRENT_BINARY_DIR}/mock)

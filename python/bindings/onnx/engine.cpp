@@ -4,9 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "engine/session.h"
 #include "onnx/arrays.h"
 #include "onnx/bindings.h"
+#include "runtime/session.h"
 
 namespace bitgauge::python {
 namespace {
@@ -44,7 +44,7 @@ void bind_engine(nb::module_& module) {
           [](InferenceEngine* self, const std::filesystem::path& model, const std::string& device,
              int threads) {
             const nb::gil_scoped_release released;
-            new (self) InferenceEngine(model, {engine::parse_device("device", device), threads});
+            new (self) InferenceEngine(model, {runtime::parse_device("device", device), threads});
           },
           "model"_a, "device"_a, "threads"_a)
       .def_prop_ro("input_names", &InferenceEngine::input_names)

@@ -8,8 +8,9 @@
 #include "data/arrays/convert.h"
 #include "data/batching.h"
 #include "data/spool.h"
-#include "engine/inputs.h"
-#include "quantize/budget.h"
+#include "pipeline/budget.h"
+#include "pipeline/options.h"
+#include "runtime/inputs.h"
 
 namespace bitgauge::python {
 namespace {
@@ -23,19 +24,19 @@ std::int64_t rows_of(const Tensor& tensor) { return tensor.shape().empty() ? 1 :
 
 /// A copy in the input's type. A lone sample gains a batch axis, whose length `cut` sees to.
 Tensor adapt(const TensorView& given, const InputSpec& input, const std::string& source) {
-  engine::check_on_host(input, given);
-  data::check_convertible(given.dtype, input, source);
+  runtime::check_on_host(input, given);
+  if (!input.is_text) data::check_convertible({.dtype = given.dtype}, input, source);
   const Dims declared = input.shape.value_or(given.shape);
   const Dims shape =
       given.rank() + 1 == declared.size() ? data::with_first_axis(1, given.shape) : given.shape;
   Dims trial = shape;
   if (!trial.empty() && !declared.empty()) trial[0] = declared[0];
-  if (!engine::fits(input, trial)) {
+  if (!runtime::fits(input, trial)) {
     fail<ValueError>("input {} needs shape {}, but {} has {}", quote(input.name), data::shape_text(declared),
                      source, to_string(given.shape));
   }
   Tensor tensor(input.dtype, shape);
-  data::convert(engine::contiguous_copy(given).bytes(), given.dtype, input, tensor.bytes().data(), source);
+  data::convert(runtime::contiguous_copy(given).bytes(), given.dtype, input, tensor.bytes().data(), source);
   return tensor;
 }
 
@@ -44,10 +45,10 @@ Batch cut(const Batch& batch, std::int64_t first, std::int64_t samples, std::opt
   Batch part{.samples = samples, .rows = fixed.value_or(samples)};
   for (const Tensor& tensor : batch.inputs) {
     if (tensor.shape().empty() || tensor.shape()[0] != batch.rows) {
-      part.inputs.push_back(engine::contiguous_copy(tensor.view()));
+      part.inputs.push_back(runtime::contiguous_copy(tensor.view()));
     } else {
-      Tensor rows = engine::take_rows(tensor, first, samples);
-      part.inputs.push_back(part.rows == samples ? std::move(rows) : engine::take_rows(rows, 0, part.rows));
+      Tensor rows = runtime::take_rows(tensor, first, samples);
+      part.inputs.push_back(part.rows == samples ? std::move(rows) : runtime::take_rows(rows, 0, part.rows));
     }
   }
   return part;
@@ -113,8 +114,12 @@ class Reader {
   bool fetch() {
     const nb::gil_scoped_acquire gil;
     nb::list names;
-    for (const InputSpec& input : inputs_) names.append(nb::str(input.name.data(), input.name.size()));
-    const nb::object capsules = next_batch_(names);
+    nb::list are_text;
+    for (const InputSpec& input : inputs_) {
+      names.append(nb::str(input.name.data(), input.name.size()));
+      are_text.append(input.is_text);
+    }
+    const nb::object capsules = next_batch_(names, are_text);
     if (capsules.is_none()) return false;
     const std::string source = fmt::format("batch {} of the data", fetched_++);
     held_.inputs.clear();
@@ -158,7 +163,7 @@ class IterableDataset final : public data::Dataset {
 std::unique_ptr<data::Dataset> open_iterable(nb::handle next_batch, std::span<const InputSpec> inputs,
                                              const QuantizeOptions& options) {
   Reader reader(next_batch, inputs, options);
-  if (options.mode == Mode::dynamic) {
+  if (!pipeline::calibrates(options)) {
     // No calibration will read the samples, so as many as later passes want are read now.
     const std::int64_t wanted =
         std::max(options.verify, pipeline::has_limit(options.budget) ? pipeline::most_judged_samples : 0);

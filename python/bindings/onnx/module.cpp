@@ -4,12 +4,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "ir/files.h"
 #include "onnx/bindings.h"
 #include "onnx/iterable.h"
 #include "onnx/runtime.h"
-#include "quantize/data_source.h"
-#include "quantize/output_file.h"
-#include "quantize/trained.h"
+#include "pipeline/data_source.h"
+#include "pipeline/output_file.h"
+#include "pipeline/trained.h"
 #include "report/report.h"
 
 namespace bitgauge::python {
@@ -30,7 +31,8 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
                            std::int64_t verify, int threads, const std::optional<fs::path>& page,
                            const std::string& mode, std::optional<double> min_sqnr,
                            std::optional<double> max_drop, const std::optional<fs::path>& labels,
-                           nb::handle metric) {
+                           nb::handle metric, const std::optional<fs::path>& recipe,
+                           const std::optional<fs::path>& save_recipe) {
   QuantizeOptions options{.model = model,
                           .output = output,
                           .data = data,
@@ -43,7 +45,9 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
                           .verify = verify,
                           .threads = threads,
                           .report = page.value_or(fs::path()),
-                          .progress = check_signals};
+                          .progress = check_signals,
+                          .recipe = recipe.value_or(fs::path()),
+                          .save_recipe = save_recipe.value_or(fs::path())};
   if (!metric.is_none()) {
     options.budget.metric = [metric](const fs::path& path) {
       const nb::gil_scoped_acquire gil;
@@ -64,9 +68,9 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
 
 /// Writes the model whole or not at all, and over neither it nor one of `keep`.
 void copy_model(const fs::path& from, const fs::path& to, std::vector<fs::path> keep) {
-  const graph::Model model = graph::Model::load(from);
-  keep.insert(keep.end(), model.files().begin(), model.files().end());
-  pipeline::OutputFile output(to, keep, model.needs_external_data());
+  const ir::Model model = ir::load(from);
+  keep.insert(keep.end(), model.header.files.begin(), model.header.files.end());
+  pipeline::OutputFile output(to, keep, needs_external_data(model));
   output.stage(model);
   output.commit();
 }
@@ -86,7 +90,8 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_images(module);
   module.def("quantize", &quantize_model, "model"_a, "output"_a, "data"_a, "next_batch"_a.none(), "method"_a,
              "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a, "report"_a.none(), "mode"_a,
-             "min_sqnr"_a.none(), "max_drop"_a.none(), "labels"_a.none(), "metric"_a.none());
+             "min_sqnr"_a.none(), "max_drop"_a.none(), "labels"_a.none(), "metric"_a.none(),
+             "recipe"_a.none(), "save_recipe"_a.none());
   module.def("copy_model", &copy_model, "source"_a, "output"_a, "keep"_a,
              nb::call_guard<nb::gil_scoped_release>());
   module.def(

@@ -3,7 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 
-#include "engine/library.h"
+#include "runtime/library.h"
 
 namespace bitgauge::python {
 
@@ -14,7 +14,7 @@ void offer_installed_runtime() {
   const nb::object spec = nb::module_::import_("importlib.util").attr("find_spec")("onnxruntime");
   std::filesystem::path origin;
   if (!spec.is_none() && nb::try_cast(spec.attr("origin"), origin))
-    engine::offer_runtime_package(origin.parent_path());
+    runtime::offer_runtime_package(origin.parent_path());
 }
 
 }  // namespace bitgauge::python

@@ -147,7 +147,7 @@ ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpe
   matches.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     matches.push_back(match(arrays[i], inputs[i]));
-    fits_one_run &= !inputs[i].shape || fits(arrays[i].shape(), *inputs[i].shape);
+    if (const auto& shape = inputs[i].shape) fits_one_run &= fits(arrays[i].shape(), *shape);
   }
 
   // The number of samples comes from an array that could not be a shared one, where there is such an array.

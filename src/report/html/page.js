@@ -84,7 +84,8 @@ function showTimes({ times, batch, times_missing }) {
 }
 
 function showFloats({ float_nodes }) {
-  const columns = [NAME, { ...TYPE, style: "" }, { title: "Why", value: (row) => row.reason }];
+  const why = (row) => row.reason + (row.integer_weights ? "; its weights are integers" : "");
+  const columns = [NAME, { ...TYPE, style: "" }, { title: "Why", value: why }];
   add("floats", float_nodes.length ? table(float_nodes, columns) : note("Nothing."));
 }
 

@@ -1,4 +1,4 @@
-#include "engine/recording.h"
+#include "runtime/recording.h"
 
 #include <gtest/gtest.h>
 
@@ -13,7 +13,7 @@
 namespace bitgauge::profiling {
 namespace {
 
-using namespace engine;
+using namespace runtime;
 
 std::string node(std::string_view name, std::string_view op_type, std::string_view type, int start,
                  int duration) {
@@ -25,7 +25,7 @@ std::string node(std::string_view name, std::string_view op_type, std::string_vi
 std::vector<RecordedRun> read(const std::string& text) {
   const ScratchFolder folder;
   std::ofstream(folder.path() / "nodes.json") << text;
-  return read_recording(folder.path() / "nodes.json");
+  return read_recording(folder.path() / "nodes.json", false);
 }
 
 TEST(Recording, ALoopIsNotChargedForItsBody) {

@@ -66,6 +66,21 @@ def test_links_that_stay_with_the_model_are_followed(split, links):
     assert Path("out.onnx").read_bytes() == Path("model.int8.onnx").read_bytes()
 
 
+@pytest.mark.parametrize("store", ["hub/blobs/c9", "hub/other", "elsewhere/blobs"])
+def test_a_hub_cache_may_link_on_into_its_shared_store_and_no_further(split, store):
+    repository = Path("hub/models--a--b")
+    for folder in (repository / "blobs", repository / "snapshots", Path(store)):
+        folder.mkdir(parents=True)
+    snapshot = Path("repo").rename(repository / "snapshots/751b")
+    move_and_link(snapshot / "model.onnx", repository / "blobs/5f3a")
+    move_and_link(snapshot / "weights/all.bin", repository / "blobs/c9e1")
+    move_and_link(repository / "blobs/c9e1", Path(store) / "c9e1")
+    if store == "hub/blobs/c9":
+        assert summary_of("quantize", snapshot / "model.onnx", *FLAGS)["comparison"]["samples"] == 4
+    else:
+        assert "outside the model's folder" in refusal("quantize", snapshot / "model.onnx", *FLAGS)
+
+
 @pytest.mark.parametrize("place", ["second location", "sparse", "function default", "nested graph"])
 def test_every_tensor_is_held_to_the_folder(split, place):
     model = onnx.load(split, load_external_data=False)

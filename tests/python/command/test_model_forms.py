@@ -150,7 +150,7 @@ def test_new_names_are_unique_in_every_scope(g, quantize):
         condition, then_branch=branch("x_zero_point"), else_branch=branch("x_dequantized"), name="choice"
     )
     result = quantize(g.model(y, g.Conv(x, weight)), [g.normal(1, 4, 8, 8) for _ in range(8)])
-    assert "skipped" in result.reasons["choice"]
+    assert result.summary["integer_nodes"]["Conv"] == 5
     assert min(result.sqnr(0), result.sqnr(1)) > 28
 
 

@@ -96,7 +96,7 @@ def test_a_gemm_with_a_bias_for_each_row_stays_float(g, quantize):
     assert "bias" in quantize(g.model(y), g.normal(4, 8)).reasons["gemm"]
 
 
-def test_conv_transpose_stays_float_on_cpus_and_has_axis_1_for_tensorrt(g, quantize):
+def test_conv_transpose_computes_in_float_on_cpus_and_has_axis_1_for_tensorrt(g, quantize):
     x = g.Relu(g.conv(g.input(["n", 3, 8, 8]), 3, 3))
     weight = g.normal(3, 64, 2, 2) * np.logspace(-3, 0, 64, dtype=np.float32)[:, None, None]
     model = g.model(g.conv(g.ConvTranspose(x, weight, strides=[2, 2], name="up"), 64, 4))
@@ -136,8 +136,8 @@ HEADS = {
     16: {"conv9", "conv14"},
     18: {"conv0", "conv10"},
 }
-# By seed, the outputs that only heads lead to.
-WHOLLY_FLOAT = {(2, 0), (2, 1), (2, 2), (18, 1), (18, 2)}
+# By seed, the outputs that only heads lead to. Seed 2 has no other layers, so its heads get integer weights.
+WHOLLY_FLOAT = {(18, 1), (18, 2)}
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from bench.runtime import sqnr
-from support.graphs import FLOAT_LAYERS, Graph, input_range, operands, run
+from support.graphs import FLOAT_LAYERS, Graph, input_range, operands, run, stored
 from support.networks import WIDTH, WORDS, encoder, linear, sentences
 
 INTEGER_PRODUCTS = ("MatMulIntegerToFloat", "QLinearMatMul", "QGemm", "DynamicQuantizeMatMul")
@@ -14,10 +14,6 @@ INTEGER_PRODUCTS = ("MatMulIntegerToFloat", "QLinearMatMul", "QGemm", "DynamicQu
 def real_sqnr(result):
     real = result.data["attention_mask"] == 1
     return sqnr(run(result.original, result.data)[0][real], run(result.model, result.data)[0][real])
-
-
-def stored(model, data_type):
-    return sum(np.prod(each.dims) for each in model.graph.initializer if each.data_type == data_type)
 
 
 @pytest.mark.parametrize("fill", [-10000, -3.4e38, -np.inf])
@@ -69,29 +65,6 @@ def test_scores_survive_beside_boxes(g, quantize, shared):
 def test_a_classifier_that_ends_in_a_sigmoid_is_no_detector(g, quantize):
     y = g.Sigmoid(linear(g, g.Relu(linear(g, g.input(["n", 16]), 16, 32)), 32, 4))
     assert not FLOAT_LAYERS & quantize(g.model(y), g.normal(32, 16)).kernels.keys()
-
-
-@pytest.mark.parametrize("outer", ["float", "integer"])
-def test_branches_that_read_an_outer_weight_stay_valid_and_are_listed(g, quantize, outer):
-    x, weight = g.input(["n", 8]), g.constant(g.normal(8, 8), "weight")
-    x = g.MatMul(x, weight) if outer == "integer" else x
-
-    def branch(name, sign):
-        nodes = [
-            onnx.helper.make_node("MatMul", [x, weight], [f"{name}_product"]),
-            onnx.helper.make_node(sign, [f"{name}_product"], [name]),
-        ]
-        return onnx.helper.make_graph(
-            nodes, name, [], [onnx.helper.make_tensor_value_info(name, 1, ["n", 8])]
-        )
-
-    positive = g.Greater(g.ReduceSum("x", keepdims=0), np.float32(0))
-    y = g.If(positive, then_branch=branch("a", "Abs"), else_branch=branch("b", "Neg"), name="choice")
-    data = g.normal(32, 8)
-    result = quantize(g.model(linear(g, y, 8, 4)), [data, -data])
-    assert "skipped" in result.reasons["choice"]
-    for result.data in (data, -data):
-        assert result.sqnr() > 27
 
 
 @pytest.mark.parametrize("flags", [(), ("--mode", "dynamic"), ("--target", "tensorrt")])

@@ -85,7 +85,10 @@ def test_a_weight_that_is_not_finite_stays_float(g, quantize, outputs, value):
     weight = g.normal(4, outputs)
     weight[-1, -1] = value
     y = g.MatMul(g.input(["n", 4]), weight, name="layer")
-    assert "NaN or infinity" in quantize(g.model(y), g.normal(4, 4)).reasons["layer"]
+    assert (
+        "NaN or infinity"
+        in quantize(g.model(y, g.MatMul("x", g.normal(4, 4))), g.normal(4, 4)).reasons["layer"]
+    )
 
 
 def test_rounding_errors_cancel_within_each_filter(g, quantize):

@@ -95,3 +95,11 @@ def test_public_headers_need_only_each_other_and_the_standard_library():
         ours, others = includes(path)
         assert all(header.is_relative_to(ROOT / "include") for header in ours), path
         assert all(re.fullmatch(r"[a-z_]+", name) for name in others), path
+
+
+def test_only_the_targets_tell_targets_apart():
+    """A public header may name the default."""
+    paths = [
+        path for path in sources(SOURCE) + sources(BINDINGS) if not path.is_relative_to(SOURCE / "targets")
+    ]
+    assert [path for path in paths if re.search(r"Target::(portable|vnni|tensorrt)", path.read_text())] == []

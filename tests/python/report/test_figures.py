@@ -7,7 +7,7 @@ import pytest
 from bench.process import measure
 from bench.runtime import sqnr
 from support.command import FEW_THREADS
-from support.graphs import Graph, input_range, operands, residual_network, run
+from support.graphs import Graph, input_range, operands, parsed, residual_network, run
 
 
 def exposed(model, name, feeds):
@@ -162,18 +162,34 @@ def test_each_kernel_is_timed_under_the_layer_that_it_runs(report):
     assert sum("QLinearConv" in row["kernels"] for row in times.values()) == 3
 
 
-def test_a_model_with_a_branch_is_measured(report):
-    g, inner = Graph(), Graph()
-    x = g.MatMul(g.input(("n", 32)), g.normal(32, 32), name="first")
-    branches = {}
-    for name, output in (("then_branch", inner.Neg(x)), ("else_branch", inner.Abs(x))):
-        nodes = [node for node in inner.nodes if node.output[0] == output]
-        value = onnx.helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, ("n", 32))
-        branches[name] = onnx.helper.make_graph(nodes, name, [], [value])
-    chosen = g.If(g.Greater(g.ReduceMax(x, keepdims=0), np.float32(0)), name="choice", **branches)
-    done = report(g.model(g.MatMul(chosen, g.normal(32, 32), name="second")), g.normal(8, 32))
-    assert done.page.rows("layers")["second"]["so_far_db"] == pytest.approx(done.result.sqnr(), abs=0.5)
-    assert done.page.rows("times")["choice"]["kernels"].startswith("If, Neg")
+@pytest.mark.parametrize(
+    "node",
+    [
+        "If(c) <then_branch = t () => (float[n,32] o) { [inner] o = MatMul(h, v) },"
+        "       else_branch = e () => (float[n,32] q) { q = Neg(h) }>",
+        "Loop(twice, , h) <body = b (int64 i, bool k, float[n,32] s) => (bool d, float[n,32] o) {"
+        "    d = Identity(k)  t = Tanh(s)  [inner] o = MatMul(t, v) }>",
+        "Scan(h, steps) <num_scan_inputs = 1, body = b (float[n,32] s, float e) => (float[n,32] o) {"
+        "    t = Tanh(s)  [inner] o = MatMul(t, v) }>",
+    ],
+    ids=lambda node: node.split("(")[0],
+)
+def test_the_layers_of_a_nested_graph_are_measured(report, node):
+    g = Graph()
+    model = parsed(
+        f"""g (float[n,32] x) => (float[n,32] y) {{
+            m = ReduceMax<keepdims=0>(x)  c = Greater(m, zero)  [first] a = MatMul(x, u)  h = Tanh(a)
+            r = {node}  z = Tanh(r)  [last] y = MatMul(z, w) }}""",
+        **{name: g.normal(32, 32, scale=0.2) for name in "uvw"},
+        zero=np.float32(0),
+        twice=np.int64(2),
+        steps=g.normal(2),
+    )
+    done = report(model, g.normal(8, 32))
+    layers = done.page.rows("layers")
+    assert layers["last"]["so_far_db"] == pytest.approx(done.result.sqnr(), abs=0.5)
+    assert layers["last"]["so_far_db"] < layers["inner"]["so_far_db"] < layers["inner"]["alone_db"] < 45
+    assert "MatMulInteger" in done.page.rows("times")["inner"]["kernels"]
 
 
 def test_activations_are_not_all_kept(tmp_path):

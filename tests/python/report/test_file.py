@@ -68,9 +68,9 @@ def test_the_page_needs_nothing_from_outside(read):
 def test_a_bad_place_is_refused_before_the_work(place, cause):
     os.mkdir("folder")
     os.symlink("model.onnx", "link.html")
+    np.save("data.npy", np.load("data.npy") * np.nan)  # The work itself would object to these.
     before = contents()
-    # The exclusion is the first thing that the work itself would object to.
-    assert cause in refusal(*QUANTIZE, "--report", place, "--exclude", "no such node")
+    assert cause in refusal(*QUANTIZE, "--report", place)
     assert contents() == before
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
-from bench.runtime import kernels, sqnr
+from bench.runtime import kernels, nodes_of, sqnr
 from support.graphs import run
 
 #: For comparing peak memory. Each thread takes some when it first gets work, so a longer run could take more.
@@ -84,6 +84,7 @@ def quantize_in(folder, model, data, *flags):
     )
     written = onnx.load(folder / "out.onnx")
     onnx.checker.check_model(written, full_check=True)
-    assert {node.domain for node in written.graph.node} <= {node.domain for node in model.graph.node} | {""}
+    ours = {node.op_type for node in nodes_of(written.graph) if node.domain}
+    assert ours <= {node.op_type for node in nodes_of(model.graph)} | {"DynamicQuantizeLSTM", "QAttention"}
     assert [each.name for each in written.graph.output] == [each.name for each in model.graph.output]
     return Quantized(model, written, summary, data[0] if isinstance(data, list) else data)

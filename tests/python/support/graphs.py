@@ -2,8 +2,11 @@
 
 import numpy as np
 import onnx
+import onnx.parser
 import onnxruntime
 from onnx import helper, numpy_helper
+
+from bench.runtime import nodes_of
 
 FLOAT_LAYERS = {"Conv", "FusedConv", "Gemm", "FusedGemm", "MatMul", "FusedMatMul"}
 
@@ -54,6 +57,24 @@ class Graph:
         model = onnx.shape_inference.infer_shapes(model)
         del model.graph.value_info[:]
         return model
+
+
+def parsed(graph, opset=17, **constants):
+    """A model from ONNX's textual syntax, with `constants` as its initializers."""
+    imports = f'"": {opset}, "ai.onnx.ml": 3, "com.microsoft": 1'
+    model = onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{imports}]> {graph}")
+    for name, value in constants.items():
+        tensor = value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(np.asarray(value))
+        tensor.name = name
+        model.graph.initializer.append(tensor)
+    return model
+
+
+def stored(model, data_type):
+    """How many values of this type the initializers of all graphs hold."""
+    graphs = [model.graph, *(each.g for node in nodes_of(model.graph) for each in node.attribute)]
+    tensors = (tensor for graph in graphs for tensor in graph.initializer)
+    return sum(np.prod(each.dims) for each in tensors if each.data_type == data_type)
 
 
 def residual_network(g, shape=("n", 3, 16, 16)):

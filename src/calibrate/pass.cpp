@@ -1,0 +1,53 @@
+#include "calibrate/pass.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "runtime/session.h"
+
+namespace bitgauge::calibration {
+
+void check_counts(const DataOptions& data, int threads) {
+  using runtime::most_threads;
+  if (data.samples.value_or(1) < 1)
+    fail<ValueError>("--samples must be at least 1, but is {}", data.samples.value_or(1));
+  if (threads < 0 || threads > most_threads)
+    fail<ValueError>("--threads must be 0 to {}, but is {}", most_threads, threads);
+}
+
+DataSummary describe(const data::Dataset& dataset, const DataOptions& options) {
+  const data::DatasetSummary& found = dataset.summary();
+  return {.path = options.path,
+          .kind = found.kind,
+          .samples = std::min(found.available, options.samples.value_or(found.available)),
+          .available = found.available,
+          .skipped_files = found.skipped_files,
+          .preprocessing = found.preprocessing};
+}
+
+std::int64_t Pass::run(std::string_view stage, const Progress& progress,
+                       const std::function<void(data::Batch&)>& body) const {
+  const auto stream = dataset.stream(samples, shard);
+  const std::int64_t share = std::min(enough, (samples + shard.count - 1) / shard.count);
+  std::int64_t done = 0;
+  announce(progress, stage, done, share);
+  std::int64_t used = 0;
+  for (std::int64_t number = shard.index; used < enough; number += shard.count) {
+    std::optional<data::Batch> batch = stream->next();
+    if (!batch) break;
+    done += batch->samples;
+    if (hold_out && number % held_out.count == held_out.index) continue;
+    used += batch->samples;
+    const std::string file = batch->files.empty() ? "" : batch->files.front();
+    try {
+      body(*batch);
+    } catch (const Error& error) {
+      if (file.empty()) throw;
+      fail("on {}: {}", quote(file), error.what());
+    }
+    announce(progress, stage, done, std::max(done, share));
+  }
+  return used;
+}
+
+}  // namespace bitgauge::calibration

@@ -1,0 +1,1 @@
+bitgauge_add_layer(evaluate bitgauge_calibrate bitgauge_targets)

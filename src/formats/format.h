@@ -1,0 +1,32 @@
+// What a number format is. Each target chooses among these.
+#pragma once
+
+#include <cstdint>
+
+namespace bitgauge::formats {
+
+/// How many values share one scale.
+enum class Granularity : std::uint8_t { tensor, channel };
+
+struct Format {
+  int bits = 8;
+  bool is_signed = true;
+  /// Whether zero stands at the middle level, so that there is no zero point to choose.
+  bool symmetric = true;
+  Granularity granularity = Granularity::channel;
+
+  /// The greatest distance of a level from the middle one.
+  int limit() const { return limit_override > 0 ? limit_override : (1 << (bits - 1)) - 1; }
+  /// A symmetric format leaves its lowest integer unused.
+  int levels() const { return symmetric ? 2 * limit() + 1 : 1 << bits; }
+
+  /// Unless 0, a limit below what the bits could hold.
+  int limit_override = 0;
+};
+
+inline constexpr Format uint8_affine{
+    .is_signed = false, .symmetric = false, .granularity = Granularity::tensor};
+inline constexpr Format int8_symmetric{.granularity = Granularity::tensor};
+inline constexpr Format int8_by_channel{};
+
+}  // namespace bitgauge::formats

@@ -1,0 +1,18 @@
+// Our element types and ONNX's numbers for them.
+#pragma once
+
+#include <optional>
+
+#include "bitgauge/tensor.h"
+
+namespace bitgauge::ir {
+
+inline constexpr int unknown_type = 0;
+inline constexpr int string_type = 8;
+
+std::optional<DType> dtype_of(int onnx_type);
+int onnx_type_of(DType dtype);
+/// Whether several elements share a byte, as those of INT4 do.
+bool is_packed(int onnx_type);
+
+}  // namespace bitgauge::ir

@@ -1,0 +1,42 @@
+#include "ir/variant_store.h"
+
+#include "ir/onnx/external_data.h"
+#include "ir/onnx/model_file.h"
+#include "ir/onnx/translate.h"
+
+namespace bitgauge::ir {
+namespace {
+
+constexpr const char* shared_name = "shared.data";
+constexpr const char* own_name = "own.data";
+
+}  // namespace
+
+VariantStore::VariantStore(const Model& base) {
+  wire::ExternalWriter file(folder_.path() / shared_name);
+  for (const auto& blob : wire::to_document(base).blobs) offsets_[blob] = file.append(*blob);
+  file.finish();
+}
+
+std::filesystem::path VariantStore::save(const Model& variant) const {
+  wire::Document document = wire::to_document(variant);
+  // The earlier file is unlinked and not overwritten, since a session may still have it mapped.
+  std::filesystem::remove(folder_.path() / own_name);
+  wire::ExternalWriter own(folder_.path() / own_name);
+  wire::for_each_tensor(document.proto, [&](onnx::TensorProto& tensor) {
+    if (tensor.data_location() != onnx::TensorProto::EXTERNAL) return;
+    const std::shared_ptr<const Blob>& blob = document.blob_of(tensor);
+    const auto shared = offsets_.find(blob);
+    if (shared == offsets_.end()) {
+      wire::point_at(tensor, own_name, own.append(*blob), blob->size());
+    } else {
+      wire::point_at(tensor, shared_name, shared->second, blob->size());
+    }
+  });
+  own.finish();
+  std::filesystem::path path = folder_.path() / "trial.onnx";
+  wire::write_proto(document.proto, path);
+  return path;
+}
+
+}  // namespace bitgauge::ir

@@ -1,0 +1,1 @@
+bitgauge_add_layer(passes bitgauge_ir)

@@ -1,0 +1,3 @@
+bitgauge_add_layer(pipeline bitgauge_evaluate bitgauge_plan bitgauge_report)
+# Users ask for it by the name of its header, bitgauge/quantize.h.
+set_target_properties(bitgauge_pipeline PROPERTIES EXPORT_NAME quantize)

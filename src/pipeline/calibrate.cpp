@@ -1,0 +1,44 @@
+#include "bitgauge/quantize.h"
+#include "calibrate/collect.h"
+#include "calibrate/statistics_format.h"
+#include "core/fail.h"
+#include "ir/files.h"
+#include "passes/prepare.h"
+#include "pipeline/output_file.h"
+#include "plan/plan.h"
+
+namespace bitgauge {
+
+CalibrateSummary calibrate(const CalibrateOptions& options) {
+  using namespace calibration;
+  using namespace pipeline;
+  check_counts(options.data, options.threads);
+  const auto [index, count] = options.shard;
+  if (index < 0 || index >= count || count > most_shards) {
+    fail<ValueError>("--shard I/N needs I from 0 to N - 1 and N at most {}, but is {}/{}", most_shards, index,
+                     count);
+  }
+  announce(options.progress, "reading");
+  ir::Model model = ir::load(options.model);
+  const auto dataset = data::open_dataset(options.data, inputs_of(model));
+  std::vector<std::filesystem::path> inputs = dataset->files();
+  inputs.insert(inputs.end(), model.header.files.begin(), model.header.files.end());
+  OutputFile output(options.output, inputs);
+  passes::prepare(model);
+
+  const auto start = std::chrono::steady_clock::now();
+  const Statistics statistics = gather_statistics(model, fingerprint_model(model.header.files),
+                                                  plan::watch_list(model), *dataset, options);
+  CalibrateSummary summary{.float_model = describe_file(model),
+                           .data = statistics.data,
+                           .shard = options.shard,
+                           .tensors = std::ssize(statistics.observations.sketches),
+                           .calibration_time = std::chrono::steady_clock::now() - start};
+  summary.data.samples = statistics.shard_samples;
+  output.stage(encode(statistics));
+  announce(options.progress, "writing");
+  summary.statistics = output.commit();
+  return summary;
+}
+
+}  // namespace bitgauge

@@ -1,0 +1,138 @@
+#include "pipeline/options.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "calibrate/pass.h"
+#include "core/fail.h"
+#include "ir/files.h"
+#include "ir/operators.h"
+#include "ir/standard.h"
+#include "observe/range_search.h"
+#include "passes/prepare.h"
+#include "pipeline/budget.h"
+#include "plan/exclusions.h"
+#include "plan/planner.h"
+
+namespace bitgauge::pipeline {
+namespace {
+
+void check(const Budget& budget, bool has_data) {
+  if (!std::isfinite(budget.min_sqnr.value_or(0)))
+    fail<ValueError>("--min-sqnr must be a number of decibels, but is {}", budget.min_sqnr.value_or(0));
+  if (const double drop = budget.max_drop.value_or(0); !std::isfinite(drop) || drop < 0)
+    fail<ValueError>("--max-drop must be at least 0, but is {}", drop);
+  if (budget.metric && !budget.labels.empty()) fail<ValueError>("give --labels or a metric, not both");
+  const bool measurable = budget.metric || !budget.labels.empty();
+  if (budget.max_drop && !measurable) fail<ValueError>("--max-drop needs --labels");
+  if (!budget.max_drop && measurable)
+    fail<ValueError>("{} needs --max-drop", budget.metric ? "a metric" : "--labels");
+  if (has_limit(budget) && !has_data) fail<ValueError>("a budget needs --data to judge on");
+}
+
+void check_recipe_stands_alone(const QuantizeOptions& options) {
+  const QuantizeOptions defaults;
+  for (const auto& [given, flag] : {std::pair{options.mode != defaults.mode, "--mode"},
+                                    {options.target != defaults.target, "--target"},
+                                    {options.method != defaults.method, "--method"},
+                                    {!options.exclude.empty(), "--exclude"},
+                                    {!options.statistics.empty(), "--stats"},
+                                    {options.budget.min_sqnr.has_value(), "--min-sqnr"},
+                                    {options.budget.max_drop.has_value(), "--max-drop"}}) {
+    if (given)
+      fail<ValueError>("--recipe holds every decision, so it takes no {}; edit the recipe instead", flag);
+  }
+}
+
+/// No file need exist yet.
+void check_outputs_differ(const QuantizeOptions& options) {
+  const auto place = [](const std::filesystem::path& path) {
+    std::error_code error;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  };
+  std::vector<std::pair<std::filesystem::path, const char*>> taken{
+      {options.output, "the INT8 model"}, {ir::external_data_path(options.output), "the INT8 model"}};
+  for (const auto& [path, flag, what] : {std::tuple{options.report, "--report", "the report"},
+                                         {options.save_recipe, "--save-recipe", "the recipe"}}) {
+    if (path.empty()) continue;
+    for (const auto& [other, name] : taken) {
+      if (place(path) == place(other))
+        fail<ValueError>("{} {} would replace {}; choose another name", flag, quote(path.string()), name);
+    }
+    taken.emplace_back(path, what);
+  }
+}
+
+/// A model whose only layers are fragile has nothing else to give, so those get integer weights.
+void find_something_to_quantize(const ir::Model& model, plan::Options& options) {
+  plan::Options unhindered{.target = options.target, .mode = options.mode};
+  if (!plan::draft(model, unhindered).layout.steps.empty()) return;
+  options.takes_light_layers = unhindered.takes_light_layers = true;
+  const plan::Settled draft = plan::draft(model, unhindered);
+  if (!draft.layout.steps.empty()) return;
+  for (const ir::Node* node : model.nodes()) {
+    if (weight_inputs(*node).empty()) continue;
+    fail("{} has nothing to quantize: its layers stay float, such as {} {}, because {}", name_of(model),
+         printable(node->op_type), quote(node->name), draft.choices[node->position].reason);
+  }
+  fail("{} has nothing to quantize: it has no Conv, Gemm, MatMul, large table or other layer with weights",
+       name_of(model));
+}
+
+}  // namespace
+
+void check(const QuantizeOptions& options, bool has_data) {
+  calibration::check_counts(options.data, options.threads);
+  const targets::Abilities& abilities = targets::get(options.target).abilities();
+  if (!options.recipe.empty()) {
+    check_recipe_stands_alone(options);
+  } else if (options.mode != Mode::calibrated) {
+    if (!options.statistics.empty()) fail<ValueError>("--mode {} takes no --stats", word_for(options.mode));
+    if (options.mode == Mode::dynamic && !abilities.has_dynamic_ranges)
+      fail<ValueError>("{} has no --mode dynamic", abilities.runtime);
+  } else if (!has_data && options.statistics.empty()) {
+    fail<ValueError>("quantize needs --data or --stats, or else --mode dynamic, --mode weights or --recipe");
+  }
+  observe::check(range_options(options));
+  if (options.verify < 0) fail<ValueError>("--verify must be at least 0, but is {}", options.verify);
+  check(options.budget, has_data);
+  check_outputs_differ(options);
+}
+
+RangeOptions range_options(const QuantizeOptions& options) {
+  const formats::Format& format = targets::get(options.target).abilities().activations;
+  return {options.method, format.levels(), format.symmetric, options.percentile};
+}
+
+plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options,
+                          std::vector<std::string>& warnings) {
+  std::set<std::string> never_there;
+  for (const std::string& word : options.exclude) {
+    if (plan::nodes_matching(model, word).empty()) never_there.insert(word);
+  }
+  passes::prepare(model);
+
+  plan::Options result{.target = options.target, .mode = options.mode};
+  for (const std::string& word : std::set(options.exclude.begin(), options.exclude.end())) {
+    const std::set<std::string> nodes = plan::nodes_matching(model, word);
+    result.excluded.insert(nodes.begin(), nodes.end());
+    if (!nodes.empty()) continue;
+    if (!never_there.contains(word)) {
+      warnings.push_back(fmt::format(
+          "--exclude {} has no effect: it was folded into a weight or layer, so exclude that layer",
+          quote(word)));
+    } else if (ir::is_operator_type(word)) {
+      warnings.push_back(
+          fmt::format("--exclude {} has no effect: the model has no such operator", quote(word)));
+    } else if (plan::is_pattern(word)) {
+      fail<ValueError>("--exclude {} matches no node of {}", quote(word), name_of(model));
+    } else {
+      fail<ValueError>("--exclude {} is neither a node of {} nor an operator type", quote(word),
+                       name_of(model));
+    }
+  }
+  if (options.recipe.empty()) find_something_to_quantize(model, result);
+  return result;
+}
+
+}  // namespace bitgauge::pipeline

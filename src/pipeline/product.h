@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "pipeline/listing.h"
+#include "pipeline/output_file.h"
+
+namespace bitgauge::pipeline {
+
+/// A recipe carried out, and what the runtime makes of the result.
+struct Product {
+  std::filesystem::path staged;
+  Listing listing;
+  /// A lower rung for each layer that the runtime does not run as the recipe says.
+  std::map<std::string, plan::Limit> faults;
+  std::vector<std::string> warnings;
+  bool is_float = false;
+};
+
+/// Sees the float model just before it is rewritten.
+using Preview = std::function<void(const targets::Rescaled&, const targets::Layout&)>;
+
+/// Writes the model beside its place, and has ONNX Runtime load it. Throws recipe::Mismatch.
+Product produce(const ir::Model& prepared, const recipe::Recipe& recipe, OutputFile& output,
+                const Preview& preview = {});
+
+}  // namespace bitgauge::pipeline

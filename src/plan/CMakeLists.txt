@@ -1,0 +1,1 @@
+bitgauge_add_layer(plan bitgauge_calibrate bitgauge_targets)

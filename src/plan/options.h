@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+
+#include "recipe/recipe.h"
+
+namespace bitgauge::plan {
+
+/// The highest rung that a node may have, and why.
+struct Limit {
+  recipe::Rung rung;
+  std::string reason;
+
+  bool operator==(const Limit&) const = default;
+};
+
+struct Options {
+  Target target{};
+  Mode mode = Mode::calibrated;
+  /// The names of nodes that stay float, and join no other.
+  std::set<std::string> excluded;
+  /// Whether layers whose weights came without Q/DQ nodes stay float.
+  bool learned_weights_only = false;
+  /// Whether a fragile layer gets integer weights however few it has.
+  bool takes_light_layers = false;
+  /// By the name of the node.
+  std::map<std::string, Limit> limits;
+
+  bool operator==(const Options&) const = default;
+};
+
+}  // namespace bitgauge::plan

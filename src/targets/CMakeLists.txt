@@ -1,0 +1,1 @@
+bitgauge_add_layer(targets bitgauge_passes bitgauge_recipe)

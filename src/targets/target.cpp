@@ -1,0 +1,69 @@
+#include "targets/target.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+#include "ir/operators.h"
+#include "ir/pattern.h"
+#include "targets/cpu/cpu.h"
+#include "targets/offers.h"
+#include "targets/tensorrt/tensorrt.h"
+
+namespace bitgauge::targets {
+namespace {
+
+constexpr const char* target_key = "bitgauge.target";
+
+/// Whether it comes from a DQ node that `prepare` has left, as for INT4, FP8 or blocks, or from integer
+/// weights.
+bool is_quantized_otherwise(ir::Value* value) {
+  using namespace ir::pattern;
+  while (value != nullptr && value->producer != nullptr && has(*value->producer, ir::Trait::rearranges))
+    value = value->producer->input(0);
+  ir::Value* stored = nullptr;
+  if (matches(value, op({"Mul"}, {op({"Cast"}, {any(stored)})})))
+    return stored->constant && stored->dtype() == DType::int8;
+  return value != nullptr && value->producer != nullptr && value->producer->op_type == "DequantizeLinear";
+}
+
+}  // namespace
+
+const Target& get(bitgauge::Target name) {
+  static const cpu::Cpu portable(true);
+  static const cpu::Cpu vnni(false);
+  static const tensorrt::TensorRt tensorrt;
+  if (name == bitgauge::Target::tensorrt) return tensorrt;
+  return name == bitgauge::Target::vnni ? vnni : portable;
+}
+
+std::vector<bitgauge::Target> one_of_each_kind() {
+  return {bitgauge::Target::portable, bitgauge::Target::tensorrt};
+}
+
+Offer offer(const Target& target, ir::Node& node, recipe::Rung rung, const ir::MayJoin& may_join) {
+  if (node.input(0) == nullptr && weight_inputs(node).empty()) return no_kernel;
+  if (!weight_inputs(node).empty() && std::ranges::any_of(node.inputs, is_quantized_otherwise))
+    return "it is already quantized in another format";
+  std::vector operands{node.output()};
+  if (!node.domain.empty()) operands.clear();  // Their weights tell their type.
+  if (node.domain.empty()) operands.push_back(node.input(0));
+  if (node.is_any({"Add", "Concat", "Conv", "Gemm", "MatMul", "Mul"})) operands.push_back(node.input(1));
+  Offer result = target.offer(node, rung, may_join);
+  for (const ir::Value* value : operands) {
+    if (value == nullptr || value->may_be_float32()) continue;
+    if (!std::holds_alternative<Step>(result) && weight_inputs(node).empty()) break;
+    const std::optional<DType> type = value->dtype();
+    return fmt::format("it computes in {}, and only float32 is quantized",
+                       type ? name_of(*type) : "another type");
+  }
+  return result;
+}
+
+std::optional<bitgauge::Target> recorded_in(const ir::Model& model) {
+  const auto found = model.header.metadata.find(target_key);
+  return found == model.header.metadata.end() ? std::nullopt : from_word<bitgauge::Target>(found->second);
+}
+
+void record(ir::Model& model, bitgauge::Target name) { model.header.metadata[target_key] = word_for(name); }
+
+}  // namespace bitgauge::targets

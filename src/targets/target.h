@@ -1,0 +1,71 @@
+// What one runtime can run, and how that is spelled in ONNX. Nothing outside this layer asks which it has.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "bitgauge/target.h"
+#include "formats/format.h"
+#include "ir/model.h"
+#include "recipe/recipe.h"
+#include "targets/step.h"
+
+namespace bitgauge::targets {
+
+class Layout;
+
+struct Abilities {
+  /// As messages name it.
+  std::string_view runtime;
+  formats::Format activations;
+  /// Whether its kernels give integers, and take in a bias and a clamp. If not, only the inputs of layers and
+  /// of residual sums are rounded, and the runtime chooses the precision of the rest.
+  bool rounds_results = true;
+  bool has_dynamic_ranges = true;
+  /// Whether it can take rows from an integer table without converting the whole.
+  bool looks_up_integers = true;
+  /// Whether ONNX Runtime's CPU provider is the runtime, so that its speed and its optimised graph count.
+  bool is_onnx_runtime = true;
+};
+
+/// The step that a node could be, judged by the node alone, or why it cannot.
+using Offer = std::variant<Step, std::string>;
+
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual const Abilities& abilities() const = 0;
+  /// Whether this host's integer kernels give what the target's would. If not, a model is judged without
+  /// them.
+  virtual bool is_like_this_host() const = 0;
+  /// Why no activation of this model may be rounded. Empty for nearly all.
+  virtual std::string objection_to_ranges(const ir::Model&) const { return ""; }
+  /// `rung` is not `floating`, and the node computes in float32.
+  virtual Offer offer(ir::Node& node, recipe::Rung rung, const ir::MayJoin& may_join) const = 0;
+  virtual formats::Format format_of(const Step& step, const ir::Weight& weight) const = 0;
+  /// Rewrites the model that `layout` was made for. Returns warnings about learned parameters that do not
+  /// suit.
+  virtual std::vector<std::string> write(ir::Model& model, const Layout& layout) const = 0;
+
+  /// Whether an error in the mean of a step's output can be taken out of its bias.
+  bool can_correct_bias(const Step& step) const {
+    return abilities().rounds_results && step.layer && (step.layer->bias || !step.node->is("MatMul"));
+  }
+};
+
+const Target& get(bitgauge::Target name);
+/// One target for each way of placing ranges, so that statistics for these serve all.
+std::vector<bitgauge::Target> one_of_each_kind();
+
+/// `Target::offer`, after the objections that all targets share.
+Offer offer(const Target& target, ir::Node& node, recipe::Rung rung, const ir::MayJoin& may_join);
+
+/// The target that was recorded in a model when it was written; none for a model from elsewhere.
+std::optional<bitgauge::Target> recorded_in(const ir::Model& model);
+void record(ir::Model& model, bitgauge::Target name);
+
+}  // namespace bitgauge::targets
