@@ -43,6 +43,7 @@ dependencies:
   - onnx
   - onnxruntime=1.24.2=*cpu*
   - scikit-image
+  - pysoundfile
   # Linters
   - clang-tools=22
   - clang-22  # the headers that clang-tidy needs

@@ -3,4 +3,8 @@ if(TARGET bitgauge_plan)
   target_link_libraries(observer_cost PRIVATE bitgauge_plan)
   set_target_properties(observer_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+  add_library(runtime_clock MODULE EXCLUDE_FROM_ALL runtime_clock.cpp)
+  target_include_directories(runtime_clock SYSTEM PRIVATE $<TARGET_PROPERTY:bitgauge_runtime,INCLUDE_DIRECTORIES>)
+  target_compile_definitions(runtime_clock PRIVATE REAL_RUNTIME="$<TARGET_FILE:onnxruntime::onnxruntime>")
+  target_link_libraries(runtime_clock PRIVATE bitgauge_flags ${CMAKE_DL_LIBS})
 endif()

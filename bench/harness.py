@@ -85,6 +85,14 @@ def race(
     return {name: Timing.of(each) for name, each in times.items()}
 
 
+def clips(part: str) -> list[Path]:
+    """The `calibration` or `evaluation` recordings of speech, which lie beside the photographs."""
+    folder = images(part).parent.parent / "speech" / part
+    if not folder.is_dir():
+        raise Skip(f"no speech in {folder}")
+    return sorted(folder.glob("*.flac"))
+
+
 def images(part: str) -> Path:
     """The folder of `calibration` or `evaluation` photographs."""
     folder = Path(os.environ.get("BITGAUGE_IMAGES", "")) / part

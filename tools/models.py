@@ -3,14 +3,18 @@
 Each is downloaded and exported on first use.
 """
 
+import subprocess
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, cast
 
 import torch
 
 CACHE = Path(__file__).resolve().parent.parent / "build" / "models"
 
+BERT = "google-bert/bert-base-uncased"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DETR_SIZE = 512
@@ -102,6 +106,57 @@ def distilbert() -> Path:
     mask = torch.tensor([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
     inputs = {"input_ids": 1000 * mask, "attention_mask": mask}
     return _transformer(DISTILBERT, "SequenceClassification", inputs, ["logits"], {0: "batch", 1: "tokens"})
+
+
+class _PlainBert(torch.nn.Module):
+    """BERT as transformers 4 spelled it. ONNX Runtime's optimiser does not recognise the attention of 5."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor, types: torch.Tensor) -> torch.Tensor:
+        tables = self.model.embeddings
+        x = tables.word_embeddings(ids) + tables.token_type_embeddings(types)
+        x = tables.LayerNorm(x + tables.position_embeddings(tables.position_ids[:, : ids.size(1)]))
+        penalty = (1.0 - mask[:, None, None, :].float()) * -10000.0
+        for layer in self.model.encoder.layer:
+            parts = layer.attention.self
+            query, key, value = (
+                (each := part(x)).view(each.size(0), each.size(1), 12, 64).permute(0, 2, 1, 3)
+                for part in (parts.query, parts.key, parts.value)
+            )
+            context = ((query @ key.transpose(-1, -2) / 8.0 + penalty).softmax(-1) @ value).permute(
+                0, 2, 1, 3
+            )
+            x = layer.attention.output(context.reshape(context.size(0), context.size(1), 768), x)
+            x = layer.output(layer.intermediate(x), x)
+        return cast(torch.Tensor, x)
+
+
+def fused_bert() -> Path:
+    """BERT-base after ONNX Runtime's transformer optimiser."""
+    path = CACHE / "bert-base-fused.onnx"
+    if path.exists():
+        return path
+    import transformers
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    mask = torch.tensor([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
+    inputs = {"input_ids": 1000 * mask, "attention_mask": mask, "token_type_ids": 0 * mask}
+    model = _PlainBert(transformers.AutoModel.from_pretrained(BERT))
+    plain = _export(model, path.with_suffix(".plain"), inputs, ["states"], {0: "batch", 1: "tokens"})
+    optimize_model(str(plain), "bert", 12, 768, opt_level=0).save_model_to_file(str(plain))
+    return plain.replace(path)
+
+
+def silero() -> list[Path]:
+    """Every ONNX file in the package that Silero VAD's makers publish."""
+    folder = CACHE / "silero"
+    if not folder.exists():
+        install = ["pip", "install", "--quiet", "--no-deps", "--target", str(folder), "silero-vad"]
+        subprocess.run([sys.executable, "-m", *install], check=True)
+    return sorted(folder.rglob("*.onnx"))
 
 
 def minilm() -> Path:

@@ -1,24 +1,23 @@
 """The command's processor time and memory at ten times the samples, and at ten times the nodes."""
 
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 from PIL import Image
 
-from bench.harness import Row
+from bench.harness import ROOT, Row
 from bench.process import Cost, measure
 
 SHAPE = (3, 32, 32)
 # Ten would be exactly in proportion. Larger tables miss the caches more often.
-MOST_GROWTH = 15
+MOST_GROWTH = 11
+RUNTIME_CLOCK = ROOT / "build/dev/bench/libruntime_clock.so"
 
 Result = TypeVar("Result")
 
@@ -44,9 +43,11 @@ def save_network(path: Path, nodes: int, opset: int = 17) -> None:
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8), path)
 
 
-def quantize(folder: Path, data: str, verify: int) -> Cost:
+def quantize(folder: Path, data: str, verify: int, before: Sequence[str] = ()) -> Cost:
     model, samples = folder / "model.onnx", folder / data
-    return measure(["bitgauge", "quantize", model, "--data", samples, "--verify", verify, "--threads", 1])
+    return measure(
+        [*before, "bitgauge", "quantize", model, "--data", samples, "--verify", verify, "--threads", 1]
+    )
 
 
 def on_samples(kind: str, folder: Path, count: int) -> Cost:
@@ -64,23 +65,12 @@ def on_samples(kind: str, folder: Path, count: int) -> Cost:
     return quantize(folder, "data", count)
 
 
-def seconds_to_load(model: Path) -> float:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    start = time.process_time()
-    onnxruntime.InferenceSession(model, options)
-    return time.process_time() - start
-
-
 def on_nodes(opset: int, folder: Path, count: int) -> tuple[Cost, float]:
-    """Also the floor: the command must load both models into ONNX Runtime in order to compare them."""
+    """Also the processor time that ONNX Runtime took of that, to load and run models."""
     save_network(folder / "model.onnx", count, opset)
     np.save(folder / "data.npy", np.random.default_rng(0).random((2, *SHAPE), np.float32))
-    cost = quantize(folder, "data.npy", 1)
-    # The first session of a process also sets the library up.
-    save_network(folder / "first.onnx", 5)
-    seconds_to_load(folder / "first.onnx")
-    return cost, seconds_to_load(folder / "model.onnx") + seconds_to_load(folder / "model.int8.onnx")
+    clock = ("env", f"BITGAUGE_ONNXRUNTIME={RUNTIME_CLOCK}", f"RUNTIME_CLOCK_FILE={folder / 'seconds'}")
+    return quantize(folder, "data.npy", 1, clock), float((folder / "seconds").read_text())
 
 
 def tenfold(work: Callable[[Path, int], Result], usual: int) -> tuple[Result, Result]:
@@ -106,7 +96,6 @@ def run(full: bool) -> Iterator[Row]:
     for opset in (17, 11):
         (few, low_floor), (many, high_floor) = tenfold(partial(on_nodes, opset), 1000)
         case = f"10,000 nodes over 1,000, operator set {opset}"
-        yield time_row(case, few.cpu_seconds, many.cpu_seconds)
-        yield time_row(f"{case}: ONNX Runtime alone, loading both models", low_floor, high_floor, None)
-        yield time_row(f"{case}: the rest", few.cpu_seconds - low_floor, many.cpu_seconds - high_floor)
+        yield time_row(f"{case}: ONNX Runtime's part", low_floor, high_floor, None)
+        yield time_row(f"{case}: our own part", few.cpu_seconds - low_floor, many.cpu_seconds - high_floor)
         yield memory_row(case, few, many, 10)
