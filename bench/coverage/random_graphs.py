@@ -17,7 +17,7 @@ from bench.runtime import session, sqnr
 #: Of the input, the output, and every tensor that one step hands to the next.
 SHAPE = (1, 8, 6, 6)
 MAPS = "float[1,8,6,6]"
-#: A wrong scale or operand gives about 0 dB. Rounding alone can give 12, in a loop whose state grows in each round.
+#: A wrong scale or operand gives about 0 dB. Rounding alone can give 12, in a loop whose state grows.
 LEAST_DECIBELS = 10
 UNARY = (
     "Relu", "Relu", "Tanh", "Sigmoid", "LeakyRelu", "Abs", "Identity", "HardSigmoid", "Softmax<axis=1>",
