@@ -9,17 +9,17 @@ import onnx
 from numpy.typing import NDArray
 from onnxruntime.quantization import quantize_dynamic
 
-from bench.harness import Row, Skip, race, speed_row
+from bench.accuracy.subjects import prose
+from bench.harness import Row, race, speed_row
 from bench.process import quantize
 from bench.runtime import session, sqnr
 from tools import models, text
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    if not text.FORTUNES.is_dir():
-        raise Skip(f"no text in {text.FORTUNES}; install Debian's fortunes package")
-    model, evaluation = models.fused_bert(), text.batches(models.BERT, "evaluation")[:16]
-    data = text.save(text.batches(models.BERT, "calibration"), folder / "prose")
+    calibration, evaluation = prose(models.BERT, "input_ids", "attention_mask", "token_type_ids")
+    model, evaluation = models.fused_bert(), evaluation[:16]
+    data = text.save(calibration, folder / "prose")
 
     def states(path: Path) -> NDArray[np.float32]:
         runner = session(path)
