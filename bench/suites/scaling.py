@@ -17,6 +17,8 @@ from bench.process import Cost, measure
 SHAPE = (3, 32, 32)
 # Ten would be exactly in proportion. Larger tables miss the caches more often.
 MOST_GROWTH = 11
+# With ONNX Runtime's optimiser, which takes more than linear time.
+MOST_WHOLE_GROWTH = 15
 RUNTIME_CLOCK = ROOT / "build/dev/bench/libruntime_clock.so"
 
 Result = TypeVar("Result")
@@ -96,6 +98,7 @@ def run(full: bool) -> Iterator[Row]:
     for opset in (17, 11):
         (few, low_floor), (many, high_floor) = tenfold(partial(on_nodes, opset), 1000)
         case = f"10,000 nodes over 1,000, operator set {opset}"
+        yield time_row(case, few.cpu_seconds, many.cpu_seconds, MOST_WHOLE_GROWTH)
         yield time_row(f"{case}: ONNX Runtime's part", low_floor, high_floor, None)
         yield time_row(f"{case}: our own part", few.cpu_seconds - low_floor, many.cpu_seconds - high_floor)
         yield memory_row(case, few, many, 10)
