@@ -3,8 +3,6 @@
 Each is downloaded and exported on first use.
 """
 
-import subprocess
-import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,11 +10,18 @@ from typing import Any, cast
 
 import torch
 
+from tools import packages
+
 CACHE = Path(__file__).resolve().parent.parent / "build" / "models"
 
 BERT = "google-bert/bert-base-uncased"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+NER = "dslim/bert-base-NER"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GPT2 = "openai-community/gpt2"
+WAV2VEC2 = "facebook/wav2vec2-base-960h"
+WHISPER = "openai/whisper-tiny"
 DETR_SIZE = 512
 
 
@@ -82,7 +87,9 @@ def _transformer(
         return path
     import transformers
 
-    model = getattr(transformers, f"AutoModelFor{task}").from_pretrained(name, attn_implementation="eager")
+    loader = getattr(transformers, f"AutoModel{task}")
+    model = loader.from_pretrained(name, attn_implementation="eager", dtype=torch.float32)
+    model.config.use_cache = False
     return _export(_Fields(model, list(inputs), outputs), path, inputs, outputs, axes)
 
 
@@ -90,7 +97,7 @@ def vit() -> Path:
     """ViT-B/16. It wants images stretched to 224, with a mean and a deviation of 0.5."""
     inputs = {"pixel_values": torch.zeros(1, 3, 224, 224)}
     return _transformer(
-        "google/vit-base-patch16-224", "ImageClassification", inputs, ["logits"], {0: "batch"}
+        "google/vit-base-patch16-224", "ForImageClassification", inputs, ["logits"], {0: "batch"}
     )
 
 
@@ -98,14 +105,49 @@ def detr() -> Path:
     """DETR with a ResNet-50, for square images of `DETR_SIZE` with ImageNet's mean and deviation."""
     inputs = {"pixel_values": torch.zeros(1, 3, DETR_SIZE, DETR_SIZE)}
     outputs = ["logits", "pred_boxes"]
-    return _transformer("facebook/detr-resnet-50", "ObjectDetection", inputs, outputs, {0: "batch"})
+    return _transformer("facebook/detr-resnet-50", "ForObjectDetection", inputs, outputs, {0: "batch"})
 
 
-def distilbert() -> Path:
+def dinov2() -> Path:
+    """DINOv2-small, which gives one embedding of an image of 224 with ImageNet's preprocessing."""
+    inputs = {"pixel_values": torch.zeros(1, 3, 224, 224)}
+    return _transformer("facebook/dinov2-small", "", inputs, ["pooler_output"], {0: "batch"})
+
+
+def _text_model(name: str, task: str) -> Path:
     # The example is padded, or the trace could leave the mask out.
     mask = torch.tensor([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
     inputs = {"input_ids": 1000 * mask, "attention_mask": mask}
-    return _transformer(DISTILBERT, "SequenceClassification", inputs, ["logits"], {0: "batch", 1: "tokens"})
+    return _transformer(name, task, inputs, ["logits"], {0: "batch", 1: "tokens"})
+
+
+def distilbert() -> Path:
+    return _text_model(DISTILBERT, "ForSequenceClassification")
+
+
+def ner() -> Path:
+    return _text_model(NER, "ForTokenClassification")
+
+
+def language_model(name: str) -> Path:
+    """Without a cache of keys and values."""
+    return _text_model(name, "ForCausalLM")
+
+
+def wav2vec2() -> Path:
+    inputs = {"input_values": torch.zeros(1, 16000)}
+    return _transformer(WAV2VEC2, "ForCTC", inputs, ["logits"], {0: "batch", 1: "samples"})
+
+
+def whisper_encoder() -> Path:
+    path = CACHE / "whisper-tiny-encoder.onnx"
+    if path.exists():
+        return path
+    import transformers
+
+    encoder = transformers.AutoModel.from_pretrained(WHISPER, attn_implementation="eager").encoder
+    inputs, outputs = {"input_features": torch.zeros(1, 80, 3000)}, ["last_hidden_state"]
+    return _export(_Fields(encoder, list(inputs), outputs), path, inputs, outputs, {0: "batch"})
 
 
 class _PlainBert(torch.nn.Module):
@@ -152,11 +194,12 @@ def fused_bert() -> Path:
 
 def silero() -> list[Path]:
     """Every ONNX file in the package that Silero VAD's makers publish."""
-    folder = CACHE / "silero"
-    if not folder.exists():
-        install = ["pip", "install", "--quiet", "--no-deps", "--target", str(folder), "silero-vad"]
-        subprocess.run([sys.executable, "-m", *install], check=True)
-    return sorted(folder.rglob("*.onnx"))
+    return sorted(packages.installed("silero-vad").rglob("*.onnx"))
+
+
+def rapidocr(part: str) -> Path:
+    """The text detector ("det") or recogniser ("rec") in the package that RapidOCR's makers publish."""
+    return max(packages.installed("rapidocr").rglob(f"*_{part}*.onnx"))
 
 
 def minilm() -> Path:
@@ -164,3 +207,11 @@ def minilm() -> Path:
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(MINILM, "onnx/model.onnx"))
+
+
+def piper(suffix: str = ".onnx") -> Path:
+    """The voice as published, or with ".onnx.json" its settings."""
+    from huggingface_hub import hf_hub_download
+
+    voice = "en/en_US/ljspeech/medium/en_US-ljspeech-medium"
+    return Path(hf_hub_download("rhasspy/piper-voices", voice + suffix))
