@@ -93,6 +93,14 @@ def clips(part: str) -> list[Path]:
     return sorted(folder.glob("*.flac"))
 
 
+def prose(part: str) -> Path:
+    """The file of `calibration` or `evaluation` text, which lies beside the photographs."""
+    path = images(part).parent.parent / "text" / f"{part}.txt"
+    if not path.is_file():
+        raise Skip(f"no text in {path}")
+    return path
+
+
 def images(part: str) -> Path:
     """The folder of `calibration` or `evaluation` photographs."""
     folder = Path(os.environ.get("BITGAUGE_IMAGES", "")) / part

@@ -1,39 +1,46 @@
-"""English prose as inputs for text models. It comes from Debian's `fortunes` package."""
+"""English prose as inputs for text models. A file of prose has a paragraph on each line."""
 
 import random
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-FORTUNES = Path("/usr/share/games/fortunes")
-TOPICS = ("literature", "people", "wisdom", "science", "work", "love", "education", "food")
-CALIBRATION_SAMPLES = 128
-EVALUATION_SAMPLES = 1024
+Tokens = dict[str, NDArray[np.int64]]
 
 
-def passages(part: str) -> list[str]:
-    """Those for "calibration" or for "evaluation". No passage is in both."""
-    entries = (entry for topic in TOPICS for entry in (FORTUNES / topic).read_text().split("\n%\n"))
-    words = (entry.split("\n\t\t--")[0].split() for entry in entries)  # Without the attribution.
-    texts = sorted({" ".join(each) for each in words if 5 <= len(each) <= 60})
+def sentences(prose: Path) -> list[str]:
+    """Those of 5 to 60 words, shuffled."""
+    pieces = re.split(r"\n|(?<=[a-z0-9)]{2}[.!?]) (?=[A-Z])", prose.read_text(encoding="utf-8"))
+    texts = sorted({each for each in pieces if 5 <= len(each.split()) <= 60})
     random.Random(0).shuffle(texts)
-    calibration, evaluation = texts[:CALIBRATION_SAMPLES], texts[CALIBRATION_SAMPLES:][:EVALUATION_SAMPLES]
-    return {"calibration": calibration, "evaluation": evaluation}[part]
+    return texts
 
 
-def batches(model: str, part: str, size: int = 8) -> list[dict[str, NDArray[np.int64]]]:
-    """What the model's tokenizer makes of the passages, each batch padded to its longest."""
+def batches(model: str, texts: Sequence[str], size: int = 8) -> list[Tokens]:
+    """What the model's tokenizer makes of the texts, each batch padded to its longest."""
     from transformers import AutoTokenizer
 
-    tokenizer, texts = AutoTokenizer.from_pretrained(model), passages(part)
+    tokenizer = AutoTokenizer.from_pretrained(model)
     return [
         dict(tokenizer(texts[at : at + size], padding=True, return_tensors="np"))
         for at in range(0, len(texts), size)
     ]
 
 
-def save(samples: list[dict[str, NDArray[np.int64]]], folder: Path) -> Path:
+def windows(model: str, prose: Path, length: int = 256) -> list[Tokens]:
+    """The whole file, cut into runs of `length` tokens."""
+    from transformers import AutoTokenizer
+
+    tokens = AutoTokenizer.from_pretrained(model)(prose.read_text(encoding="utf-8"), verbose=False).input_ids
+    rows = np.array(tokens[: len(tokens) // length * length], np.int64).reshape(-1, 1, length)
+    return [{"input_ids": row, "attention_mask": np.ones_like(row)} for row in rows]
+
+
+def save(samples: Iterable[Mapping[str, NDArray[Any]]], folder: Path) -> Path:
     """A folder for `--data`."""
     folder.mkdir(parents=True, exist_ok=True)
     for number, batch in enumerate(samples):

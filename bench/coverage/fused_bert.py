@@ -9,16 +9,17 @@ import onnx
 from numpy.typing import NDArray
 from onnxruntime.quantization import quantize_dynamic
 
-from bench.accuracy.subjects import prose
-from bench.harness import Row, race, speed_row
+from bench.harness import Row, prose, race, speed_row
 from bench.process import quantize
 from bench.runtime import session, sqnr
 from tools import models, text
 
 
 def rows(folder: Path) -> Iterator[Row]:
-    calibration, evaluation = prose(models.BERT, "input_ids", "attention_mask", "token_type_ids")
-    model, evaluation = models.fused_bert(), evaluation[:16]
+    calibration, evaluation = (
+        text.batches(models.BERT, text.sentences(prose(part))[:128]) for part in ("calibration", "evaluation")
+    )
+    model = models.fused_bert()
     data = text.save(calibration, folder / "prose")
 
     def states(path: Path) -> NDArray[np.float32]:

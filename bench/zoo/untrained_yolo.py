@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from bench.accuracy.yolo import Detector, Head
+from bench.zoo.yolo import Detector, Head
 from tools.models import export_classifier
 
 CLASSES = 20
