@@ -1,1 +1,1 @@
-bitgauge_add_layer(formats bitgauge_core)
+bitgauge_add_layer(formats bitgauge_kernels)

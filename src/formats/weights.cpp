@@ -23,8 +23,8 @@ std::vector<float> smallest_scales(std::span<const float> bias, float input_scal
   return scales;
 }
 
-QuantizedWeight quantize_weight(const Floats& weight, const FilterLayout& layout, const Format& format,
-                                std::span<const float> smallest, std::span<const float> shares) {
+std::vector<float> filter_scales(const Floats& weight, const FilterLayout& layout, const Format& format,
+                                 std::span<const float> smallest, std::span<const float> shares) {
   std::vector<float> scales(layout.filters);
   layout.for_all(std::span(weight.values), [&](float value, std::int64_t filter, std::int64_t) {
     scales[filter] = std::max(scales[filter], std::abs(value));
@@ -33,8 +33,16 @@ QuantizedWeight quantize_weight(const Floats& weight, const FilterLayout& layout
     const float range = shares.empty() ? scales[filter] : shares[filter] * scales[filter];
     scales[filter] = std::max(range / format.limit(), smallest[filter]);
   }
+  return scales;
+}
+
+QuantizedWeight quantize_weight(const Floats& weight, const FilterLayout& layout, const Format& format,
+                                std::span<const float> smallest, std::span<const float> shares,
+                                const Offsets& offsets) {
+  const std::vector<float> scales = filter_scales(weight, layout, format, smallest, shares);
   return {{scales, std::vector<std::int8_t>(layout.filters), layout.axis},
-          round_balanced(weight, layout, scales, format)};
+          offsets.limit == format.limit() ? offsets.apply(weight, layout, scales)
+                                          : round_balanced(weight, layout, scales, format)};
 }
 
 QuantizedWeight requantize_weight(const Floats& weight, WeightParameters learned,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/filters.h"
+#include "formats/offsets.h"
 #include "formats/parameters.h"
 
 namespace bitgauge::formats {
@@ -20,8 +21,13 @@ std::vector<float> smallest_scales(std::span<const float> bias, float input_scal
 
 /// A filter's range is its largest magnitude, times its entry of `shares` unless that is empty. Its scale is
 /// at least its entry of `smallest`.
+std::vector<float> filter_scales(const Floats& weight, const FilterLayout& layout, const Format& format,
+                                 std::span<const float> smallest, std::span<const float> shares = {});
+
+/// With those scales. It rounds by `offsets` if they were made for this format, and otherwise in balance.
 QuantizedWeight quantize_weight(const Floats& weight, const FilterLayout& layout, const Format& format,
-                                std::span<const float> smallest, std::span<const float> shares = {});
+                                std::span<const float> smallest, std::span<const float> shares = {},
+                                const Offsets& offsets = {});
 
 /// With the parameters that a model came with, widened only where they are below `smallest`. That has an
 /// entry for each index along `learned.axis`, or none.

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # One program for each layer, from the folder of its name. `ninja tests` builds them all.
 add_custom_target(tests)
-foreach(layer core device kernels observe elementwise data ir passes targets runtime pipeline profile report)
+foreach(layer core device kernels observe elementwise data formats ir passes targets runtime pipeline profile report)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(NOT sources OR NOT TARGET bitgauge_${layer})
     continue()

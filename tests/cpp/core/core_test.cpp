@@ -9,8 +9,8 @@
 #include "core/half.h"
 #include "core/parallel.h"
 #include "core/strided_loop.h"
+#include "core/thread_executor.h"
 #include "support/errors.h"
-#include "support/thread_executor.h"
 
 namespace bitgauge {
 namespace {
@@ -88,7 +88,7 @@ TEST(Parallel, CarriesAnExceptionToTheCaller) {
   const auto body = [](std::int64_t index) {
     if (index == 5) fail("task {}", index);
   };
-  EXPECT_THAT([&] { parallel_for(test::ThreadExecutor(3), 9, body); }, test::throws("task 5"));
+  EXPECT_THAT([&] { parallel_for(ThreadExecutor(3), 9, body); }, test::throws("task 5"));
 }
 
 TEST(Tensor, RefusesShapesThatOverflow) {

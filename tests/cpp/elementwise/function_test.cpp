@@ -6,10 +6,10 @@
 #include <thread>
 
 #include "core/half.h"
+#include "core/thread_executor.h"
 #include "elementwise/cpu/launch.h"
 #include "elementwise/support.h"
 #include "support/errors.h"
-#include "support/thread_executor.h"
 
 namespace bitgauge::elementwise {
 namespace {
@@ -183,7 +183,7 @@ TEST_F(Running, AgreesWithALoopOnRandomLayouts) {
   Builder builder("f", {"x", "y", "z"});
   const Value x = builder.argument(0);
   const Function function = builder.finish({x * builder.argument(1), x + builder.argument(2)});
-  const test::ThreadExecutor executor(3);
+  const ThreadExecutor executor(3);
   for (unsigned seed = 0; seed < 150; ++seed) {
     std::mt19937 random(seed);
     Dims shape;

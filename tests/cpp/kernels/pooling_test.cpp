@@ -7,12 +7,12 @@
 #include <random>
 #include <vector>
 
+#include "core/thread_executor.h"
 #include "device/queue.h"
 #include "kernels/pooling/window.h"
 #include "kernels/pooling_support.h"
 #include "support/each_target.h"
 #include "support/errors.h"
-#include "support/thread_executor.h"
 
 namespace bitgauge {
 namespace {
@@ -29,7 +29,7 @@ void check(const Case& test, bool backward, Next next) {
   const test::Problem problem(test, backward, next);
   test::for_each_target([&] {
     const test::Volume serial = problem.solve(serial_executor(), test.dtype);
-    const test::Volume threaded = problem.solve(test::ThreadExecutor(3), test.dtype);
+    const test::Volume threaded = problem.solve(ThreadExecutor(3), test.dtype);
     ASSERT_TRUE(std::ranges::equal(serial.memory.bytes(), threaded.memory.bytes()));
     problem.expect_right(serial);
   });

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/half.h"
+#include "core/thread_executor.h"
 #include "support/each_target.h"
 #include "support/errors.h"
-#include "support/thread_executor.h"
 
 namespace bitgauge::observe {
 namespace {
@@ -51,7 +51,7 @@ void expect_exact_counts(DType dtype) {
 
       test::for_each_target([&] {
         Sketch sketch;
-        sketch.observe({values.data() + 1, dtype, {size}, {stride}}, test::ThreadExecutor(3));
+        sketch.observe({values.data() + 1, dtype, {size}, {stride}}, ThreadExecutor(3));
         EXPECT_TRUE(sketch.counts() == expected);
       });
     }

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "core/thread_executor.h"
 #include "support/each_target.h"
 #include "support/each_twin.h"
-#include "support/thread_executor.h"
 
 namespace bitgauge::test {
 

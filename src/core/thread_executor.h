@@ -1,22 +1,24 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <thread>
 #include <vector>
 
 #include "bitgauge/executor.h"
 
-namespace bitgauge::test {
+namespace bitgauge {
 
-/// Starts real threads for each call, so that tasks do overlap.
+/// Starts its threads anew for each call, so it is for long tasks. 0 is one thread for each core.
 class ThreadExecutor final : public Executor {
  public:
-  explicit ThreadExecutor(int threads) : threads_(threads) {}
+  explicit ThreadExecutor(int threads)
+      : threads_(threads > 0 ? threads : std::max<int>(1, std::thread::hardware_concurrency())) {}
 
   int concurrency() const override { return threads_; }
   void run(std::int64_t count, Task task, void* context) const override {
     std::atomic<std::int64_t> next = 0;
-    std::vector<std::jthread> workers(threads_);
+    std::vector<std::jthread> workers(std::min<std::int64_t>(threads_, count));
     for (std::jthread& worker : workers) {
       worker = std::jthread([&] {
         for (std::int64_t index = next++; index < count; index = next++) task(context, index);
@@ -28,4 +30,4 @@ class ThreadExecutor final : public Executor {
   int threads_;
 };
 
-}  // namespace bitgauge::test
+}  // namespace bitgauge
