@@ -22,6 +22,8 @@ MOST_WHOLE_GROWTH = 15
 RUNTIME_CLOCK = ROOT / "build/dev/bench/libruntime_clock.so"
 
 Result = TypeVar("Result")
+#: A random chain of thousands of layers would fail its check, and the search is not what is timed here.
+ONE_PROPOSAL = ("--mode", "static", "--threads", 1)
 
 
 def save_network(path: Path, nodes: int, opset: int = 17) -> None:
@@ -48,7 +50,7 @@ def save_network(path: Path, nodes: int, opset: int = 17) -> None:
 def quantize(folder: Path, data: str, verify: int, before: Sequence[str] = ()) -> Cost:
     model, samples = folder / "model.onnx", folder / data
     return measure(
-        [*before, "bitgauge", "quantize", model, "--data", samples, "--verify", verify, "--threads", 1]
+        [*before, "bitgauge", "quantize", model, "--data", samples, "--verify", verify, *ONE_PROPOSAL]
     )
 
 

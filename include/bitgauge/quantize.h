@@ -19,7 +19,7 @@ namespace bitgauge {
 /// cancels the work, and nothing is written.
 using Progress = std::function<void(std::string_view stage, std::int64_t done, std::int64_t total)>;
 
-/// Limits on the error. Layers fall back to dynamic ranges, and then to float, until they are kept.
+/// Limits on the error, in place of the default bars. In every mode, the model is mended until it keeps them.
 struct Budget {
   /// The least signal-to-noise of every output, in decibels.
   std::optional<double> min_sqnr;
@@ -42,12 +42,13 @@ struct QuantizeOptions {
   /// For `RangeMethod::percentile`: above 50, and at most 100.
   double percentile = 99.99;
   Target target = Target::portable;
-  Mode mode = Mode::calibrated;
+  Mode mode = Mode::automatic;
   Budget budget;
   /// Node names and operator types that stay float. In a pattern, `*` stands for any text and `?` for one
   /// character.
   std::vector<std::string> exclude;
-  /// On how many samples to compare the two models; 0 skips that.
+  /// On how many samples, at the least, to check the model. With 0 and no budget, the first proposal is
+  /// written unchecked.
   std::int64_t verify = 32;
   /// 0 is one for each core.
   int threads = 0;
@@ -58,9 +59,11 @@ struct QuantizeOptions {
   std::filesystem::path recipe;
   /// Where to write every decision, as a recipe; may be empty.
   std::filesystem::path save_recipe;
+  OutputKinds output_kinds;
 };
 
-/// Calibrates, and writes the INT8 model whole or not at all.
+/// Calibrates, and writes the INT8 model whole or not at all. In `Mode::automatic` or with a budget, a model
+/// that fails the check and cannot be mended is an Error.
 QuantizeSummary quantize(const QuantizeOptions& options);
 
 struct CalibrateOptions {
@@ -83,6 +86,7 @@ struct EvaluateOptions {
   std::filesystem::path labels;
   int threads = 0;
   Progress progress;
+  OutputKinds output_kinds;
 };
 
 EvaluateSummary evaluate(const EvaluateOptions& options);

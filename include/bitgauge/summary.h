@@ -1,7 +1,6 @@
 // What `quantize`, `calibrate` and `evaluate` found. docs/command.md describes each figure.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <filesystem>
 #include <map>
@@ -12,10 +11,9 @@
 #include "bitgauge/data.h"
 #include "bitgauge/range.h"
 #include "bitgauge/target.h"
+#include "bitgauge/verdict.h"
 
 namespace bitgauge {
-
-using Milliseconds = std::chrono::duration<double, std::milli>;
 
 struct FileSummary {
   std::filesystem::path path;
@@ -31,38 +29,6 @@ struct DataSummary {
   std::int64_t available = 0;
   std::int64_t skipped_files = 0;
   std::string preprocessing;
-};
-
-/// The noise in one output. Its ratios are in decibels and stop at ±300, where 300 means no difference.
-struct OutputNoise {
-  struct Channel {
-    int axis = 0;
-    std::int64_t index = 0;
-    double sqnr = 0;
-  };
-
-  std::string name;
-  double sqnr = 0;
-  std::optional<Channel> worst_channel;
-  /// The mean over the samples of the cosine between their two outputs.
-  std::optional<double> cosine;
-};
-
-/// Two models run on the same samples.
-struct Comparison {
-  std::int64_t samples = 0;
-  /// The median time of one run on `batch` samples, on this host.
-  std::int64_t batch = 0;
-  Milliseconds float_time{};
-  Milliseconds int8_time{};
-  /// Whether the error was measured in float arithmetic, because this host is not the model's target.
-  bool simulated = false;
-  std::vector<OutputNoise> outputs;
-  /// Shares from 0 to 1, for a model that scores classes, once or at each position. The accuracies need
-  /// labels.
-  std::optional<double> top1_agreement;
-  std::optional<double> float_accuracy;
-  std::optional<double> int8_accuracy;
 };
 
 /// A node that computes in float.
@@ -84,6 +50,27 @@ struct Repairs {
   bool second_pass = false;
 };
 
+/// What was done because the first proposal failed the check.
+struct SearchSummary {
+  struct Change {
+    /// The last three are the formats that a layer steps down to.
+    enum class Kind : std::uint8_t { range, compensated, dynamic, weights, floating };
+
+    std::string layer;
+    std::string op_type;
+    Kind kind{};
+    std::string reason;
+  };
+
+  /// How the first proposal fared.
+  Comparison first;
+  /// How many more variants of the model were written and checked.
+  std::int64_t trials = 0;
+  Milliseconds time{};
+  /// In the order of their kinds, and then those that caused the most error first.
+  std::vector<Change> changes;
+};
+
 struct BudgetSummary {
   /// Those that it was judged on; 0 if only a metric judged.
   std::int64_t samples = 0;
@@ -92,7 +79,8 @@ struct BudgetSummary {
   /// Of the noisiest output.
   std::optional<double> sqnr;
   std::optional<double> drop;
-  /// The names of layers, those that caused the most error first.
+  /// The names of layers, those that caused the most error first. Those that compute in float may still
+  /// store integer weights.
   std::vector<std::string> made_dynamic;
   std::vector<std::string> made_float;
 };
@@ -103,7 +91,7 @@ struct QuantizeSummary {
   DataSummary data;
   RangeMethod method = RangeMethod::mse;
   Target target = Target::portable;
-  Mode mode = Mode::calibrated;
+  Mode mode = Mode::automatic;
   Milliseconds calibration_time{};
   /// NaN and infinities that calibration skipped, by tensor.
   std::map<std::string, std::int64_t> non_finite;
@@ -116,6 +104,8 @@ struct QuantizeSummary {
   std::vector<std::string> warnings;
   /// The recipe that was carried out, if one was given.
   std::filesystem::path recipe;
+  Verdict verdict;
+  std::optional<SearchSummary> search;
 };
 
 struct CalibrateSummary {
@@ -134,6 +124,7 @@ struct EvaluateSummary {
   DataSummary data;
   Comparison comparison;
   std::vector<std::string> warnings;
+  Verdict verdict;
 };
 
 }  // namespace bitgauge

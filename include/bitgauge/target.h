@@ -13,6 +13,7 @@ enum class Target : std::uint8_t {
 
 /// When the ranges of activations are found, if ever.
 enum class Mode : std::uint8_t {
+  automatic,   ///< As `calibrated`, but a model that fails the check is mended. The command calls it `auto`.
   calibrated,  ///< Once, from samples. The command calls it `static`.
   dynamic,     ///< In every run, with no data beforehand. Layers that cannot do that are as for `weights`.
   weights,     ///< Never: weights are stored as integers, and all arithmetic is float. It needs no data.

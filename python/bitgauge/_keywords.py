@@ -11,13 +11,13 @@ import numpy as np
 
 _FLAG = re.compile(
     r"(?<![^ ])--(samples|batch|workers|size|fit|pad|mean|std|bgr|min-sqnr|max-drop"
-    r"|method|percentile|exclude|verify|report|threads|mode|labels|data|target|recipe|save-recipe)\b"
+    r"|method|percentile|exclude|verify|report|threads|mode|labels|data|target|recipe|save-recipe|output-kind)\b"
 )
 
 
 def without_flags(message: str) -> str:
     """The library's messages name the command's flags, and each has a keyword of the same name here."""
-    return _FLAG.sub(lambda flag: flag[1].replace("-", "_"), message)
+    return _FLAG.sub(lambda flag: flag[1].replace("-", "_").replace("_kind", "_kinds"), message)
 
 
 @contextmanager

@@ -88,7 +88,7 @@ def quantize(
     method: str = "mse",
     percentile: float | None = None,
     target: str = "portable",
-    mode: str = "static",
+    mode: str = "auto",
     min_sqnr: float | None = None,
     max_drop: float | None = None,
     labels: str | os.PathLike[str] | None = None,
@@ -101,13 +101,16 @@ def quantize(
     report: str | os.PathLike[str] | None = None,
     recipe: str | os.PathLike[str] | None = None,
     save_recipe: str | os.PathLike[str] | None = None,
+    output_kinds: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Calibrates an ONNX model, writes it in INT8, and returns the summary that the command prints as JSON.
 
     `data` is a path, an `ImageFolder`, an array or dict of arrays, or an iterable of batches, which is
     read once. A batch is an array, a tuple of them in the model's order, or a dict by input name.
-    With `mode="dynamic"`, `mode="weights"` or a `recipe` it may be None.
+    It may be None, and the result is then unchecked.
 
+    With `mode="auto"`, a model that fails its check is mended, or else is an error. `output_kinds` says how
+    to judge outputs, as in `{"scores": "classes"}`, where the guess is wrong.
     `min_sqnr` and `max_drop` are a budget. The drop is in points of top-1 accuracy by the file `labels`, or
     in units of `metric`, which is given the path of a model and returns its score, higher being better.
     `report` names an HTML page to write, with each layer's error, range and time.
@@ -124,6 +127,11 @@ def quantize(
         raise ValueError('percentile needs method="percentile"')
     if metric is not None and not callable(metric):
         raise TypeError(f"metric must be a function of a model's path, but is {type(metric).__name__}")
+    if output_kinds is not None and not (
+        isinstance(output_kinds, Mapping)
+        and all(isinstance(word, str) for pair in output_kinds.items() for word in pair)
+    ):
+        raise TypeError(f"output_kinds must be a dict from names to kinds, but is {output_kinds!r}")
     if max_drop is not None and metric is None and labels is None:
         raise ValueError("max_drop needs labels or a metric")
     next_batch = None
@@ -161,8 +169,13 @@ def quantize(
             None if metric is None else lambda path: float(metric(path)),
             recipe,
             save_recipe,
+            dict(output_kinds or {}),
         )
     summary: dict[str, Any] = json.loads(text)
+    if summary["verdict"]["status"] == "failed":
+        warnings.warn(
+            f"quantize: the model fails its check: it is {summary['verdict']['text']}", stacklevel=2
+        )
     summary["warnings"] = [without_flags(message) for message in summary["warnings"]]
     for message in summary["warnings"]:
         warnings.warn(f"quantize: {message}", stacklevel=2)

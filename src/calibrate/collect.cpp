@@ -2,6 +2,7 @@
 
 #include "core/fail.h"
 #include "observe/range_search.h"
+#include "passes/random_numbers.h"
 #include "runtime/observing_session.h"
 
 namespace bitgauge::calibration {
@@ -20,35 +21,52 @@ std::set<const ir::Graph*> unreached_graphs(const ir::Model& model, const Sketch
   return silent;
 }
 
-}  // namespace
-
-std::int64_t observe_tensors(const ir::Model& model, std::span<const runtime::Watch> watches,
-                             const Pass& pass, int threads, const Progress& progress,
-                             Observations& observations) {
-  announce(progress, "placing observers");
-  runtime::ObservingSession session(model, watches, {threads});
-  const std::int64_t samples =
-      pass.run("calibrating", progress, [&](const data::Batch& batch) { session.run(batch.inputs); });
+Observations by_name(std::span<const runtime::Watch> watches, std::vector<runtime::Observed> observed) {
+  Observations observations;
   for (std::size_t index = 0; index < watches.size(); ++index) {
     const runtime::Watch& watch = watches[index];
-    const runtime::Observed& observed = session.observed()[index];
-    if (watch.range) observations.sketches[watch.tensor] = observed.sketch;
-    if (watch.axis != ir::ChannelAxis::none) observations.channels[watch.tensor] = observed.channels;
+    if (watch.range) observations.sketches[watch.tensor] = std::move(observed[index].sketch);
+    if (watch.axis != ir::ChannelAxis::none)
+      observations.channels[watch.tensor] = std::move(observed[index].channels);
   }
-  return samples;
+  return observations;
+}
+
+}  // namespace
+
+void observe_tensors(const ir::Model& model, std::span<const runtime::Watch> watches, const Pass& pass,
+                     HoldOut hold_out, int threads, const Progress& progress, Statistics& statistics) {
+  announce(progress, "placing observers");
+  ir::Model repeatable = model;
+  passes::fix_random_numbers(repeatable);
+  runtime::ObservingSession session(repeatable, watches, {threads});
+  std::vector<runtime::Observed> apart(watches.size());
+  statistics.shard_samples = pass.run("calibrating", progress, [&](const data::Batch& batch) {
+    if (hold_out == HoldOut::none || !is_held_out(batch)) {
+      session.run(batch.inputs);
+    } else if (hold_out == HoldOut::apart) {
+      session.exchange(apart);
+      session.run(batch.inputs);
+      session.exchange(apart);
+    }
+  });
+  if (hold_out == HoldOut::apart) statistics.held_out = by_name(watches, std::move(apart));
+  std::vector<runtime::Observed> observed(watches.size());
+  session.exchange(observed);
+  statistics.observations = by_name(watches, std::move(observed));
 }
 
 Statistics gather_statistics(const ir::Model& model, Fingerprint model_print,
                              std::span<const runtime::Watch> watches, const data::Dataset& dataset,
-                             const CalibrateOptions& options, bool hold_out) {
+                             const CalibrateOptions& options, HoldOut hold_out) {
   Statistics statistics{.model = model_print,
                         .dataset = fingerprint_data(dataset.files()),
                         .data = describe(dataset, options.data),
                         .batch = options.data.batch.value_or(0),
                         .shard = options.shard};
-  statistics.shard_samples =
-      observe_tensors(model, watches, {dataset, statistics.data.samples, options.shard, hold_out},
-                      options.threads, options.progress, statistics.observations);
+  observe_tensors(model, watches, {dataset, statistics.data.samples, options.shard},
+                  must_hold_out(statistics.data) ? hold_out : HoldOut::none, options.threads,
+                  options.progress, statistics);
   return statistics;
 }
 

@@ -10,15 +10,17 @@
 
 namespace bitgauge::calibration {
 
-/// Runs a prepared model over the samples of `pass`, and returns how many there were.
-std::int64_t observe_tensors(const ir::Model& model, std::span<const runtime::Watch> watches,
-                             const Pass& pass, int threads, const Progress& progress,
-                             Observations& observations);
+/// What becomes of the batches that are `held_out`.
+enum class HoldOut : std::uint8_t { none, skipped, apart };
 
-/// One pass of a prepared model over a shard.
+/// Runs a prepared model over the samples of `pass`. Fills in `observations`, `held_out` and `shard_samples`.
+void observe_tensors(const ir::Model& model, std::span<const runtime::Watch> watches, const Pass& pass,
+                     HoldOut hold_out, int threads, const Progress& progress, Statistics& statistics);
+
+/// One pass of a prepared model over a shard. `hold_out` applies only if the pass `must_hold_out`.
 Statistics gather_statistics(const ir::Model& model, Fingerprint model_print,
                              std::span<const runtime::Watch> watches, const data::Dataset& dataset,
-                             const CalibrateOptions& options, bool hold_out = false);
+                             const CalibrateOptions& options, HoldOut hold_out);
 
 /// `watches` say what the `observations` of `model` are of. Statistics from a file may lack some of them.
 Calibration choose_ranges(const ir::Model& model, std::span<const runtime::Watch> watches,

@@ -25,19 +25,22 @@ DataSummary describe(const data::Dataset& dataset, const DataOptions& options) {
           .preprocessing = found.preprocessing};
 }
 
+bool must_hold_out(const DataSummary& pass) {
+  constexpr std::int64_t fewest_samples = 8;
+  return pass.samples >= fewest_samples && pass.available - pass.samples < fewest_samples;
+}
+
 std::int64_t Pass::run(std::string_view stage, const Progress& progress,
                        const std::function<void(data::Batch&)>& body) const {
   const auto stream = dataset.stream(samples, shard);
   const std::int64_t share = std::min(enough, (samples + shard.count - 1) / shard.count);
   std::int64_t done = 0;
   announce(progress, stage, done, share);
-  std::int64_t used = 0;
-  for (std::int64_t number = shard.index; used < enough; number += shard.count) {
+  for (std::int64_t number = shard.index; done < enough && !(is_over && is_over()); number += shard.count) {
     std::optional<data::Batch> batch = stream->next();
     if (!batch) break;
     done += batch->samples;
-    if (hold_out && number % held_out.count == held_out.index) continue;
-    used += batch->samples;
+    batch->number = number;
     const std::string file = batch->files.empty() ? "" : batch->files.front();
     try {
       body(*batch);
@@ -47,7 +50,7 @@ std::int64_t Pass::run(std::string_view stage, const Progress& progress,
     }
     announce(progress, stage, done, std::max(done, share));
   }
-  return used;
+  return done;
 }
 
 }  // namespace bitgauge::calibration

@@ -21,18 +21,22 @@ void check_counts(const DataOptions& data, int threads);
 /// Describes a pass that `options` ask for.
 DataSummary describe(const data::Dataset& dataset, const DataOptions& options);
 
-/// The batches that a budget keeps from calibration, to judge on.
+/// The batches that calibration leaves for the check.
 inline constexpr Shard held_out{1, 4};
+inline bool is_held_out(const data::Batch& batch) { return batch.number % held_out.count == held_out.index; }
+/// Whether a pass can spare them, and has to: it may leave enough samples unused anyway.
+bool must_hold_out(const DataSummary& pass);
 
 struct Pass {
   const data::Dataset& dataset;
   /// Of all shards together.
   std::int64_t samples = 0;
   Shard shard;
-  /// Whether to pass over the batches that are `held_out`.
-  bool hold_out = false;
-  /// The pass ends early, with the batch that brings it to this many samples.
+  /// The pass ends early, with the batch that brings it to this many samples. No batch is cut for that, since
+  /// its first axis may be no batch axis.
   std::int64_t enough = std::numeric_limits<std::int64_t>::max();
+  /// If set, the pass ends once this is true.
+  std::function<bool()> is_over;
 
   /// Gives `body` each batch, and returns how many samples they held.
   /// An Error from `body` gains the name of the batch's file.

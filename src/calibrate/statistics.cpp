@@ -26,6 +26,11 @@ void merge(auto& ours, const auto& theirs) {
   for (auto& [tensor, statistics] : ours) statistics.merge(theirs.at(tensor));
 }
 
+void merge_all(Observations& ours, const Observations& theirs) {
+  merge(ours.sketches, theirs.sketches);
+  merge(ours.channels, theirs.channels);
+}
+
 void check_together(const Statistics& earlier, const Statistics& part) {
   if (earlier.data.preprocessing != part.data.preprocessing) {
     const auto shown = [](const Statistics& each) {
@@ -85,10 +90,21 @@ void StatisticsMerger::add(Statistics part) {
   if (parts_.empty()) {
     observations_ = std::move(theirs);
   } else {
-    merge(observations_.sketches, theirs.sketches);
-    merge(observations_.channels, theirs.channels);
+    merge_all(observations_, theirs);
+  }
+  std::optional<Observations> apart = std::exchange(part.held_out, {});
+  all_hold_out_ &= apart.has_value();
+  if (!held_out_) {
+    held_out_ = std::move(apart);
+  } else if (apart) {
+    merge_all(*held_out_, *apart);
   }
   parts_.push_back(std::move(part));
+}
+
+void StatisticsMerger::take_in_held_out() {
+  if (const std::optional<Observations> apart = std::exchange(held_out_, {}))
+    merge_all(observations_, *apart);
 }
 
 bool StatisticsMerger::has_seen(Fingerprint dataset) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -37,8 +38,11 @@ struct Statistics {
   /// 0 for the default.
   std::int64_t batch = 0;
   Shard shard;
+  /// Those that were held out included.
   std::int64_t shard_samples = 0;
   Observations observations;
+  /// Of the batches that a check would want for itself. They are then not among the `observations`.
+  std::optional<Observations> held_out;
 };
 
 /// Adds up statistics one at a time, in any order, and refuses those that do not belong together.
@@ -50,6 +54,10 @@ class StatisticsMerger {
   void add(Statistics part);
   Fingerprint model() const { return model_; }
   Observations& observations() { return observations_; }
+  /// Whether every part has kept its `held_out` batches apart.
+  bool has_held_out() const { return all_hold_out_; }
+  /// Adds those to the `observations`, after the last part.
+  void take_in_held_out();
   /// Whether any part is of this data.
   bool has_seen(Fingerprint dataset) const;
   /// If the parts are all the shards of one pass over this data and nothing else, how many samples it took.
@@ -61,6 +69,8 @@ class StatisticsMerger {
   Fingerprint model_;
   std::string model_name_;
   Observations observations_;
+  std::optional<Observations> held_out_;
+  bool all_hold_out_ = true;
   std::vector<Statistics> parts_;  // Without their observations.
 };
 

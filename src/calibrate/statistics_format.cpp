@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <bit>
+#include <functional>
 #include <type_traits>
 
 #include "core/fail.h"
@@ -99,21 +100,29 @@ void read_sketch(Reader& reader, Sketches& sketches) {
   if (!sketches.try_emplace(name, std::move(counts)).second) fail("tensor {} is there twice", quote(name));
 }
 
-Statistics read_sections(Reader file) {
-  Statistics statistics{.shard = {.count = 0}};
+/// Sections that hold no observations go to `other`, which says whether it knows them.
+void read_sections(Reader file, Observations& observations,
+                   const std::function<bool(std::string_view tag, Reader& section)>& other = {}) {
   while (!file.bytes.empty()) {
     const std::string_view tag = file.take(4);
     Reader section{file.take(file.get<std::uint64_t>())};
-    if (tag == "SRCE") {
-      source_fields(statistics, section);
-    } else if (tag == "SKCH") {
-      read_sketch(section, statistics.observations.sketches);
+    if (tag == "SKCH") {
+      read_sketch(section, observations.sketches);
     } else if (tag == "chan") {
-      read_channels(section, statistics.observations);
-    } else if (tag[0] < 'a' || tag[0] > 'z') {
+      read_channels(section, observations);
+    } else if (!(other && other(tag, section)) && (tag[0] < 'a' || tag[0] > 'z')) {
       fail("its section {} needs a later release of bitgauge", quote(tag));
     }
   }
+}
+
+Statistics read_body(Reader file) {
+  Statistics statistics{.shard = {.count = 0}};
+  read_sections(file, statistics.observations, [&](std::string_view tag, Reader& section) {
+    if (tag == "SRCE") source_fields(statistics, section);
+    if (tag == "HELD") read_sections(section, statistics.held_out.emplace());
+    return tag == "SRCE" || tag == "HELD";
+  });
   const auto within = [](std::int64_t value, std::int64_t most) { return value >= 0 && value <= most; };
   const DataSummary& data = statistics.data;
   const bool valid = within(statistics.shard.count, most_shards) &&
@@ -124,32 +133,42 @@ Statistics read_sections(Reader file) {
   return statistics;
 }
 
-}  // namespace
+void add_section(Writer& body, std::string_view tag, const Writer& section) {
+  body.bytes += tag;
+  body(section.bytes);
+}
 
-std::string encode(const Statistics& statistics) {
-  Writer body;
-  const auto add_section = [&](std::string_view tag, const Writer& section) {
-    body.bytes += tag;
-    body(section.bytes);
-  };
-  Writer source;
-  source_fields(statistics, source);
-  add_section("SRCE", source);
-  for (const auto& [name, sketch] : statistics.observations.sketches) {
+void add_sections(Writer& body, const Observations& observations) {
+  for (const auto& [name, sketch] : observations.sketches) {
     Writer section;
     sketch_fields(name, sketch.counts(), section);
     for (const auto& [octave, bins] : sketch.counts().octaves) {
       section(static_cast<std::uint16_t>(octave));
       section(bins);
     }
-    add_section("SKCH", section);
+    add_section(body, "SKCH", section);
   }
-  for (const auto& [name, totals] : statistics.observations.channels) {
+  for (const auto& [name, totals] : observations.channels) {
     Writer section;
     section(name);
     section(totals.count);
     for (const auto& entry : totals.entries) channel_fields(entry, section);
-    add_section("chan", section);
+    add_section(body, "chan", section);
+  }
+}
+
+}  // namespace
+
+std::string encode(const Statistics& statistics) {
+  Writer body;
+  Writer source;
+  source_fields(statistics, source);
+  add_section(body, "SRCE", source);
+  add_sections(body, statistics.observations);
+  if (statistics.held_out) {
+    Writer held;
+    add_sections(held, *statistics.held_out);
+    add_section(body, "HELD", held);
   }
 
   Writer file{std::string(magic)};
@@ -174,7 +193,7 @@ Statistics decode(std::string_view bytes, const std::string& origin) {
     fail("{} is damaged: its checksum does not match", origin);
   }
   try {
-    Statistics statistics = read_sections(sections);
+    Statistics statistics = read_body(sections);
     statistics.origin = origin;
     return statistics;
   } catch (const Error& error) {

@@ -73,8 +73,20 @@ CLI::Option* add_labels(CLI::App& app, std::filesystem::path& labels, const std:
       ->type_name("FILE.csv");
 }
 
+void add_output_kinds(CLI::App& app, OutputKinds& kinds) {
+  const auto store = [&kinds](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) add_output_kind(kinds, text);
+  };
+  app.add_option_function<std::vector<std::string>>(
+         "--output-kind", store,
+         fmt::format("How to judge an output, if the guess is wrong: as {}",
+                     fmt::join(names_of<OutputKind>, ", ")))
+      ->allow_extra_args(false)
+      ->option_text("NAME=KIND");
+}
+
 void add_budget(CLI::App& app, Budget& budget) {
-  app.option_defaults()->group("BUDGET (layers fall back to dynamic, then float, until it is met)");
+  app.option_defaults()->group("BUDGET (in place of the default check; the model is mended until it is met)");
   app.add_option("--min-sqnr", budget.min_sqnr, "The least signal-to-noise of every output")->type_name("DB");
   app.add_option("--max-drop", budget.max_drop, "The most top-1 accuracy to lose")->type_name("POINTS");
   add_labels(app, budget.labels, "--max-drop");
@@ -82,7 +94,7 @@ void add_budget(CLI::App& app, Budget& budget) {
 
 CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
   CLI::App& command =
-      *app.add_subcommand("quantize", "Calibrate an ONNX model on your data and write it in INT8");
+      *app.add_subcommand("quantize", "Write an ONNX model in INT8, calibrated and checked on your data");
   command.add_option("model", options.model, "The float model")->required()->type_name("MODEL.onnx");
   command.add_option("-o,--output", options.output, "Where to write (default: MODEL.int8.onnx)")
       ->type_name("OUT.onnx");
@@ -94,14 +106,17 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
   add_choice<Target>(command, "--target", options.target,
                      "Where the model will run (default: portable, right on every CPU)");
   add_choice<Mode>(command, "--mode", options.mode,
-                   "dynamic and weights need no data; weights computes in float (default: static)");
+                   "auto mends a model that fails the check; the others force one format (default: auto)");
   command
       .add_option("--exclude", options.exclude,
                   "Node names, patterns such as '/head/*', or operator types to keep in float")
       ->delimiter(',')
       ->option_text("NAME[,NAME...]");
-  command.add_option("--verify", options.verify, "Compare both models on N samples; 0 skips (default: 32)")
+  command
+      .add_option("--verify", options.verify,
+                  "Check on at least N samples; 0 skips the check and the mending (default: 32)")
       ->type_name("N");
+  add_output_kinds(command, options.output_kinds);
   command
       .add_option("--stats", options.statistics,
                   "Files from `bitgauge calibrate` to merge in place of a first pass")
@@ -146,12 +161,14 @@ CLI::App& add_calibrate(CLI::App& app, CalibrateOptions& options, bool& json) {
   return command;
 }
 
-void add_evaluate(CLI::App& app, EvaluateOptions& options, bool& json) {
+void add_evaluate(CLI::App& app, EvaluateCommand& options, bool& json) {
   CLI::App& command =
       *app.add_subcommand("evaluate", "Compare a float model and an INT8 model: error, agreement and speed");
   command.add_option("float", options.float_model, "The reference")->required()->type_name("FLOAT.onnx");
   command.add_option("int8", options.int8_model, "The model to judge")->required()->type_name("INT8.onnx");
   add_labels(command, options.labels, "accuracy");
+  command.add_flag("--check", options.check, "Exit with 3 unless the model passes");
+  add_output_kinds(command, options.output_kinds);
   add_common(command, options.data, options.threads, json);
   command.footer("Example: bitgauge evaluate resnet18.onnx resnet18.int8.onnx --data val/ --labels val.csv");
 }
@@ -259,7 +276,7 @@ Arguments parse_arguments(int argc, char** argv) {
   Arguments arguments;
   QuantizeOptions quantize;
   CalibrateOptions calibrate;
-  EvaluateOptions evaluate;
+  EvaluateCommand evaluate;
   ProfileCommand profile;
   const CLI::App& quantize_command = add_quantize(app, quantize, arguments.json);
   const CLI::App& calibrate_command = add_calibrate(app, calibrate, arguments.json);

@@ -13,12 +13,16 @@ struct Exit {
   int status = 0;
 };
 
+struct EvaluateCommand : EvaluateOptions {
+  bool check = false;
+};
+
 struct ProfileCommand : ProfileOptions {
   std::optional<double> min_speedup;
 };
 
 struct Arguments {
-  std::variant<Exit, QuantizeOptions, CalibrateOptions, EvaluateOptions, ProfileCommand> command;
+  std::variant<Exit, QuantizeOptions, CalibrateOptions, EvaluateCommand, ProfileCommand> command;
   bool json = false;
 };
 

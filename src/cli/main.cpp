@@ -10,9 +10,12 @@
 #include "core/fail.h"
 #include "core/names.h"
 #include "report/report.h"
+#include "report/verdict_words.h"
 
 namespace bitgauge::cli {
 namespace {
+
+constexpr int below_bar_status = 3;
 
 /// This process's rank, if a launcher started more than one.
 const char* launched_rank() {
@@ -24,7 +27,9 @@ std::optional<QuantizeSummary> execute(const QuantizeOptions& options) {
   if (launched_rank() == nullptr) return quantize(options);
   if (!options.statistics.empty()) fail("--stats leaves no calibration to share out; run it without mpirun");
   if (!options.recipe.empty()) fail("--recipe leaves no calibration to share out; run it without mpirun");
-  if (options.mode != Mode::calibrated)
+  if (options.data.path.empty() && options.mode == Mode::automatic)
+    fail("without --data there is no calibration to share out; run it without mpirun");
+  if (options.mode == Mode::dynamic || options.mode == Mode::weights)
     fail("--mode {} has no calibration to share out; run it without mpirun", word_for(options.mode));
   return pipeline::quantize_across(*join_mpi_job(), options);
 }
@@ -45,15 +50,22 @@ int complain(std::string_view message, int status = 1) {
 /// The exit status of a command that has printed its summary.
 int verdict(const auto& /*options*/, const auto& /*summary*/) { return 0; }
 
+int verdict(const EvaluateCommand& command, const EvaluateSummary& summary) {
+  if (!command.check || summary.verdict.status == Verdict::Status::passed) return 0;
+  const std::string failure = report::failure_text(summary.comparison);
+  return complain(fmt::format("{} does not pass the check: {}", quote(command.int8_model.string()),
+                              failure.empty() ? "no output could be compared" : failure),
+                  below_bar_status);
+}
+
 int verdict(const ProfileCommand& command, const ProfileSummary& summary) {
-  constexpr int too_slow_status = 3;
   for (const BatchProfile& batch : summary.batches) {
     if (command.min_speedup && batch.speedup && batch.speedup->median < *command.min_speedup) {
       return complain(
           fmt::format("at batch {}, {} runs at {:.4g} times the speed of {}, below --min-speedup {}",
                       batch.batch, quote(command.other.string()), batch.speedup->median,
                       quote(command.model.string()), *command.min_speedup),
-          too_slow_status);
+          below_bar_status);
     }
   }
   return 0;

@@ -4,7 +4,9 @@
 #include <charconv>
 #include <string_view>
 
+#include <fmt/ranges.h>
 #include "core/fail.h"
+#include "core/names.h"
 
 namespace bitgauge::cli {
 namespace {
@@ -47,6 +49,18 @@ Shard parse_shard(const std::string& text) {
   if (parts.size() != 2 || !parse_integer(parts[0], shard.index) || !parse_integer(parts[1], shard.count))
     fail<ValueError>("--shard must be I/N, such as 0/4, but is {}", quote(text));
   return shard;
+}
+
+void add_output_kind(OutputKinds& kinds, const std::string& text) {
+  const std::size_t equals = text.rfind('=');
+  const std::optional<OutputKind> kind =
+      equals == std::string::npos ? std::nullopt : from_word<OutputKind>(text.substr(equals + 1));
+  if (!kind) {
+    fail<ValueError>("--output-kind must be NAME=KIND, where KIND is one of {}, but is {}",
+                     fmt::join(names_of<OutputKind>, "|"), quote(text));
+  }
+  const auto [entry, is_new] = kinds.try_emplace(text.substr(0, equals), *kind);
+  if (!is_new) fail<ValueError>("--output-kind names {} twice", quote(entry->first));
 }
 
 void add_shape(ProfileOptions& options, const std::string& text) {

@@ -16,6 +16,9 @@ std::vector<std::int64_t> parse_size(const std::vector<std::string>& words);
 /// "I/N".
 Shard parse_shard(const std::string& text);
 
+/// "NAME=KIND".
+void add_output_kind(OutputKinds& kinds, const std::string& text);
+
 /// "NAME=1x3x224x224", or the lengths alone. Commas may part them, and N stands for the batch.
 void add_shape(ProfileOptions& options, const std::string& text);
 

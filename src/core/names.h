@@ -8,6 +8,7 @@
 #include "bitgauge/data.h"
 #include "bitgauge/range.h"
 #include "bitgauge/target.h"
+#include "bitgauge/verdict.h"
 
 namespace bitgauge {
 
@@ -20,7 +21,19 @@ template <>
 inline constexpr auto names_of<RangeMethod> =
     std::to_array<std::string_view>({"mse", "minmax", "percentile", "entropy"});
 template <>
-inline constexpr auto names_of<Mode> = std::to_array<std::string_view>({"static", "dynamic", "weights"});
+inline constexpr auto names_of<Mode> =
+    std::to_array<std::string_view>({"auto", "static", "dynamic", "weights"});
+template <>
+inline constexpr auto names_of<OutputKind> =
+    std::to_array<std::string_view>({"classes", "tokens", "embeddings", "detections", "mask", "image",
+                                     "sound", "signal", "labels", "ignored"});
+template <>
+inline constexpr auto names_of<Quantity> = std::to_array<std::string_view>(
+    {"divergence", "worst_divergence", "agreement", "cosine", "worst_cosine", "boxes_found", "boxes_genuine",
+     "sqnr_db", "worst_sample_db", "worst_channel_db", "non_finite", "other_shape", "drop"});
+template <>
+inline constexpr auto names_of<Verdict::Status> =
+    std::to_array<std::string_view>({"passed", "failed", "unchecked"});
 template <>
 inline constexpr auto names_of<Fit> = std::to_array<std::string_view>({"crop", "stretch", "letterbox"});
 

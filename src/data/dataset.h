@@ -27,6 +27,8 @@ struct Batch {
   std::vector<std::int64_t> indices;
   /// The file that each real sample came from, relative to the folder.
   std::vector<std::string> files;
+  /// Its place among the batches of the whole pass, once a `calibration::Pass` has handed it out.
+  std::int64_t number = 0;
 };
 
 /// One pass over the samples, in a fixed order, read ahead in bounded memory.
@@ -59,8 +61,8 @@ class Dataset {
   /// A pass over min(limit, available) samples: images spread evenly over the sorted folder, so that a folder
   /// for each class is sampled fairly, and arrays from the start. The dataset must outlive the stream.
   virtual std::unique_ptr<BatchStream> stream(std::int64_t limit, Shard shard) const = 0;
-  /// False if passes after the first give only its beginning.
-  virtual bool repeats() const { return true; }
+  /// Whether a pass with this limit takes the sample that has `index` in `Batch::indices`.
+  virtual bool takes(std::int64_t limit, std::int64_t index) const { return index < limit; }
 };
 
 /// Finds the samples and checks them against `inputs`, reading headers at most. `options.samples` is for the

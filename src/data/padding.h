@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -16,12 +17,19 @@ struct Stretch {
   std::int64_t end = 0;
 };
 
+/// An input of zeros and ones, [batch, tokens], that marks the padding.
+struct Mask {
+  std::string input;
+  bool ones_are_padding = false;
+};
+
 class Padding {
  public:
   /// No position is padding.
   Padding() = default;
-  /// From a batch's attention mask: the one input of zeros and ones, [batch, tokens], that is named as such.
-  Padding(std::span<const std::string> names, std::span<const Tensor> inputs);
+  /// Neither is any if there is no mask, or if this batch has other values there than zeros and ones.
+  Padding(const std::optional<Mask>& mask, std::span<const std::string> names,
+          std::span<const Tensor> inputs);
 
   /// The stretches of a tensor's values that are not padding: at least one, in order. Only a tensor of
   /// [batch, tokens, ...] or [batch * tokens, features] has any padding. One of [batch, channels, ...] can

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "core/fail.h"
-#include "evaluate/score.h"
+#include "evaluate/power.h"
+#include "evaluate/sample.h"
+#include "evaluate/sessions.h"
 #include "ir/files.h"
-#include "ir/operators.h"
 #include "passes/prepare.h"
+#include "passes/random_numbers.h"
 
 namespace bitgauge::evaluation {
 namespace {
@@ -15,8 +17,16 @@ namespace {
 /// this.
 constexpr double least_decibels = 40;
 
-bool is_random(const ir::Node* node) {
-  return has(*node, ir::Trait::draws_numbers) && (!node->is("Dropout") || node->input(2) != nullptr);
+bool differ(const Tensor& expected, const Tensor& actual) {
+  if (expected.shape() != actual.shape()) return true;
+  const FloatValues theirs(expected);
+  const FloatValues ours(actual);
+  Power power;
+  for (std::size_t i = 0; i < theirs.values.size(); ++i) {
+    if (std::isfinite(theirs.values[i]) && !std::isfinite(ours.values[i])) return true;
+    power.add(theirs.values[i], ours.values[i]);
+  }
+  return power.decibels() < least_decibels;
 }
 
 }  // namespace
@@ -28,17 +38,11 @@ void check_conversion(const std::filesystem::path& path, const data::Batch& batc
   ir::Model model = ir::load(path);
   const int given = model.opset();
   passes::convert(model);
-  if (std::ranges::any_of(model.nodes(), is_random)) return;
+  if (std::ranges::any_of(model.nodes(), passes::draws_numbers)) return;
   const runtime::Session converted(model, reference_options(threads), "the converted form of " + name);
   const std::vector<Tensor> actual = converted.run(batch.inputs).outputs;
   for (std::size_t index = 0; index < std::min(expected.size(), actual.size()); ++index) {
-    NoiseMeter meter;
-    meter.add(Values(expected[index], batch.samples, batch.rows),
-              Values(actual[index], batch.samples, batch.rows));
-    const std::optional<OutputNoise> noise = meter.result("");
-    if (meter.mismatched_batches() == 0 && meter.non_finite() == 0 &&
-        (!noise || noise->sqnr >= least_decibels))
-      continue;
+    if (!differ(expected[index], actual[index])) continue;
     fail(
         "{} cannot be quantized: converting it from operator set {} to {} changes output {}; export it with "
         "set {}",

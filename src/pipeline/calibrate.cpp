@@ -28,7 +28,7 @@ CalibrateSummary calibrate(const CalibrateOptions& options) {
 
   const auto start = std::chrono::steady_clock::now();
   const Statistics statistics = gather_statistics(model, fingerprint_model(model.header.files),
-                                                  plan::watch_list(model), *dataset, options);
+                                                  plan::watch_list(model), *dataset, options, HoldOut::apart);
   CalibrateSummary summary{.float_model = describe_file(model),
                            .data = statistics.data,
                            .shard = options.shard,

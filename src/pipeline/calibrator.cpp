@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "calibrate/masks.h"
 #include "core/fail.h"
 #include "ir/channel_order.h"
 #include "ir/files.h"
-#include "pipeline/budget.h"
-#include "pipeline/options.h"
+#include "pipeline/bar.h"
 #include "targets/apply.h"
 
 namespace bitgauge::pipeline {
@@ -42,24 +42,20 @@ void note_unreached(const ir::Model& model, const Calibration& calibration,
 }  // namespace
 
 Calibrator::Calibrator(const QuantizeOptions& options, const ir::Model& prepared, Fingerprint model_print,
-                       const plan::Options& plan_options, const data::Dataset* dataset)
+                       search::Proposal& proposal, const data::Dataset* dataset)
     : options_(options),
       prepared_(prepared),
-      plan_options_(plan_options),
+      proposal_(proposal),
       dataset_(dataset),
       merger_(model_print, name_of(prepared)) {
-  if (calibrates(options)) watches_ = plan::watch_list(prepared, plan_options);
-}
-
-bool Calibrator::holds_out() const {
-  return needs_unseen_samples(options_.budget) && options_.statistics.empty() && calibrates(options_);
+  if (calibrates()) watches_ = plan::watch_list(prepared, proposal.options);
 }
 
 Statistics Calibrator::gather(Shard shard) const {
   return gather_statistics(
       prepared_, merger_.model(), watches_, *dataset_,
       {.data = options_.data, .shard = shard, .threads = options_.threads, .progress = options_.progress},
-      holds_out());
+      checks(options_) ? HoldOut::skipped : HoldOut::none);
 }
 
 void Calibrator::add(Statistics part) {
@@ -70,44 +66,53 @@ void Calibrator::add(Statistics part) {
          quote(dataset_->summary().preprocessing));
   }
   merger_.add(std::move(part));
-  if (!options_.statistics.empty() && needs_unseen_samples(options_.budget) &&
-      merger_.has_seen(data_print())) {
-    fail(
-        "a budget is judged on samples that calibration did not see, but --stats is of {}; give other --data",
-        quote(options_.data.path.string()));
-  }
 }
 
 void Calibrator::finish(QuantizeSummary& summary) {
   summary.data = merger_.summary(summary.warnings);
-  calibration_ =
+  find_same_pass();
+  if (!has_held_out_) merger_.take_in_held_out();
+  Calibration& calibration = proposal_.calibration =
       choose_ranges(prepared_, watches_, merger_.observations(), range_options(options_), options_.progress);
-  note_bad_values(sketches(), calibration_, summary);
-  note_unreached(prepared_, calibration_, summary.warnings);
+  note_bad_values(sketches(), calibration, summary);
+  note_unreached(prepared_, calibration, summary.warnings);
   announce(options_.progress, "evening out channels");
-  rescalings_ = plan::choose_rescalings(prepared_, plan_options_, calibration_);
-  summary.repairs.second_pass = !rescalings_.inputs.empty() && calibrate_rescaled();
+  proposal_.rescalings = plan::choose_rescalings(prepared_, proposal_.options, calibration);
+  summary.repairs.second_pass = !proposal_.rescalings.inputs.empty() && calibrate_rescaled();
   summary.calibration_time = std::chrono::steady_clock::now() - start_;
 }
 
-Fingerprint Calibrator::data_print() {
-  if (!data_print_) data_print_ = fingerprint_data(dataset_->files());
-  return *data_print_;
+void Calibrator::find_same_pass() {
+  if (dataset_ == nullptr) return;
+  if (options_.statistics.empty()) {
+    const DataSummary pass = calibration::describe(*dataset_, options_.data);
+    same_pass_.emplace(*dataset_, pass.samples);
+    has_held_out_ = checks(options_) && must_hold_out(pass);
+    return;
+  }
+  const Fingerprint print = fingerprint_data(dataset_->files());
+  has_seen_data_ = merger_.has_seen(print);
+  if (const std::optional<std::int64_t> samples = merger_.whole_pass(print)) {
+    same_pass_.emplace(*dataset_, *samples);
+    has_held_out_ = checks(options_) && merger_.has_held_out();
+  }
 }
 
-/// The pass that gave the statistics, if it can be made again.
-std::optional<Pass> Calibrator::same_pass() {
-  if (dataset_ == nullptr || !dataset_->repeats()) return std::nullopt;
-  const std::optional<std::int64_t> count = options_.statistics.empty()
-                                                ? calibration::describe(*dataset_, options_.data).samples
-                                                : merger_.whole_pass(data_print());
-  if (!count) return std::nullopt;
-  return Pass{*dataset_, *count, {}, holds_out()};
+evaluation::Selection Calibrator::samples_to_check() const {
+  using Unseen = evaluation::Selection::Unseen;
+  const std::int64_t available = dataset_->summary().available;
+  if (!same_pass_)
+    return {*dataset_, available, has_seen_data_ || !options_.recipe.empty() ? Unseen::unknown : Unseen::all};
+  if (has_held_out_) return {*dataset_, same_pass_->samples, Unseen::held_out};
+  return {*dataset_, available, same_pass_->samples < available ? Unseen::unused : Unseen::none,
+          same_pass_->samples};
 }
 
 // A rescaled output is left as it is: another pass would count the values in its flat tail again.
 bool Calibrator::calibrate_rescaled() {
-  const targets::Rescaled rescaled(prepared_, plan::choose_rungs(evidence(), plan_options_));
+  const targets::Rescaled rescaled(prepared_,
+                                   plan::choose_rungs(proposal_.evidence(prepared_), proposal_.options));
+  const Masks masks(rescaled.model);
   const ir::ChannelOrder order(rescaled.model);
   Sketches& known = merger_.observations().sketches;
   std::set<std::string> listed;
@@ -117,16 +122,18 @@ bool Calibrator::calibrate_rescaled() {
     known.erase(tensor->name);
     const bool convolved =
         std::ranges::any_of(tensor->uses, [](const ir::Use& use) { return use.node->is("Conv"); });
-    watches.push_back(
-        {.tensor = tensor->name, .at_product = !convolved, .channels_first = order.is_first(tensor->name)});
+    watches.push_back({.tensor = tensor->name,
+                       .mask = convolved ? std::nullopt : masks.of(tensor->name),
+                       .channels_first = order.is_first(tensor->name)});
   }
-  const std::optional<Pass> pass = watches.empty() ? std::nullopt : same_pass();
-  if (!pass) return false;
+  if (watches.empty() || !same_pass_) return false;
 
-  Observations fresh;
-  observe_tensors(rescaled.model, watches, *pass, options_.threads, options_.progress, fresh);
+  Statistics again;
+  observe_tensors(rescaled.model, watches, *same_pass_, has_held_out_ ? HoldOut::skipped : HoldOut::none,
+                  options_.threads, options_.progress, again);
+  Observations& fresh = again.observations;
   for (const auto& [layer, tensor] : rescaled.inputs) {
-    Range& range = rescalings_.inputs.at(layer).range;
+    Range& range = proposal_.rescalings.inputs.at(layer).range;
     range = refine_range(range, fresh.sketches.at(tensor->name), range_options(options_));
   }
   known.merge(fresh.sketches);

@@ -4,8 +4,10 @@
 #include "calibrate/pass.h"
 #include "core/fail.h"
 #include "data/labels.h"
-#include "evaluate/compare.h"
+#include "evaluate/check.h"
+#include "evaluate/verdict.h"
 #include "ir/files.h"
+#include "passes/prepare.h"
 #include "pipeline/output_file.h"
 #include "runtime/inputs.h"
 #include "targets/target.h"
@@ -16,16 +18,25 @@ namespace {
 /// What is needed of a model once its weights have been let go.
 struct Outline {
   explicit Outline(const ir::Model& model)
-      : file(pipeline::describe_file(model)),
-        inputs(inputs_of(model)),
-        order(model),
-        target(targets::recorded_in(model)) {}
+      : file(pipeline::describe_file(model)), inputs(inputs_of(model)), target(targets::recorded_in(model)) {}
 
   FileSummary file;
   std::vector<InputSpec> inputs;
-  ir::ChannelOrder order;
   std::optional<Target> target;
 };
+
+/// As `quantize` would see it, so that both judge alike. One that it would refuse can be compared all the
+/// same.
+evaluation::Original understand(const ir::Model& model, const OutputKinds& kinds) {
+  ir::Model prepared = model;
+  try {
+    passes::prepare(prepared);
+  } catch (const Error&) {
+    prepared = ir::Model(model);
+    prepared.tidy();
+  }
+  return {prepared, kinds};
+}
 
 /// Whether one tensor could feed both.
 bool alike(const InputSpec& first, const InputSpec& second) {
@@ -40,11 +51,16 @@ bool alike(const InputSpec& first, const InputSpec& second) {
 
 EvaluateSummary evaluate(const EvaluateOptions& options) {
   using namespace calibration;
-  using evaluation::compare;
   check_counts(options.data, options.threads);
   announce(options.progress, "reading");
-  const Outline reference(ir::load(options.float_model));
-  const Outline quantized(ir::load(options.int8_model));
+  ir::Model model = ir::load(options.float_model);
+  const Outline reference(model);
+  evaluation::Original original = understand(model, options.output_kinds);
+  model = {};
+  model = ir::load(options.int8_model);
+  const Outline quantized(model);
+  original.alignment.restrict_to(model);
+  model = {};
   if (!std::ranges::equal(reference.inputs, quantized.inputs, alike)) {
     fail("{} takes {}, but {} takes {}", quote(options.float_model.string()),
          runtime::describe_inputs(reference.inputs), quote(options.int8_model.string()),
@@ -60,17 +76,17 @@ EvaluateSummary evaluate(const EvaluateOptions& options) {
         fmt::format("the models seem swapped: {} is INT8, and the float one goes first",
                     quote(options.float_model.string())));
   }
-  summary.comparison = compare(*dataset,
-                               {.float_model = options.float_model,
-                                .int8_model = options.int8_model,
-                                .int8_name = quote(options.int8_model.string()),
-                                .order = reference.order,
-                                .target = quantized.target.value_or(Target{}),
-                                .samples = summary.data.samples,
-                                .labels = labels,
-                                .threads = options.threads,
-                                .progress = options.progress},
-                               summary.warnings);
+  const std::int64_t samples = summary.data.samples;
+  evaluation::Check check(std::move(original), {.samples = {*dataset, samples},
+                                                .effort = {.least = samples},
+                                                .target = quantized.target.value_or(Target{}),
+                                                .labels = labels,
+                                                .threads = options.threads,
+                                                .progress = options.progress});
+  const std::string name = quote(options.int8_model.string());
+  summary.comparison = check.run(options.int8_model, name, "comparing");
+  check.finish(summary.comparison, options.int8_model, name, summary.warnings);
+  summary.verdict = evaluation::verdict_of(summary.comparison);
   return summary;
 }
 

@@ -10,7 +10,7 @@
 #include "ir/standard.h"
 #include "observe/range_search.h"
 #include "passes/prepare.h"
-#include "pipeline/budget.h"
+#include "pipeline/bar.h"
 #include "plan/exclusions.h"
 #include "plan/planner.h"
 
@@ -86,12 +86,12 @@ void check(const QuantizeOptions& options, bool has_data) {
   const targets::Abilities& abilities = targets::get(options.target).abilities();
   if (!options.recipe.empty()) {
     check_recipe_stands_alone(options);
-  } else if (options.mode != Mode::calibrated) {
+  } else if (options.mode == Mode::dynamic || options.mode == Mode::weights) {
     if (!options.statistics.empty()) fail<ValueError>("--mode {} takes no --stats", word_for(options.mode));
     if (options.mode == Mode::dynamic && !abilities.has_dynamic_ranges)
       fail<ValueError>("{} has no --mode dynamic", abilities.runtime);
-  } else if (!has_data && options.statistics.empty()) {
-    fail<ValueError>("quantize needs --data or --stats, or else --mode dynamic, --mode weights or --recipe");
+  } else if (options.mode == Mode::calibrated && !has_data && options.statistics.empty()) {
+    fail<ValueError>("--mode static needs --data or --stats");
   }
   observe::check(range_options(options));
   if (options.verify < 0) fail<ValueError>("--verify must be at least 0, but is {}", options.verify);
@@ -104,7 +104,7 @@ RangeOptions range_options(const QuantizeOptions& options) {
   return {options.method, format.levels(), format.symmetric, options.percentile};
 }
 
-plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options,
+plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool has_data,
                           std::vector<std::string>& warnings) {
   std::set<std::string> never_there;
   for (const std::string& word : options.exclude) {
@@ -112,7 +112,9 @@ plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options,
   }
   passes::prepare(model);
 
-  plan::Options result{.target = options.target, .mode = options.mode};
+  plan::Options result{.target = options.target,
+                       .mode = options.mode == Mode::automatic ? Mode::calibrated : options.mode,
+                       .takes_light_layers = has_data && mends(options)};
   for (const std::string& word : std::set(options.exclude.begin(), options.exclude.end())) {
     const std::set<std::string> nodes = plan::nodes_matching(model, word);
     result.excluded.insert(nodes.begin(), nodes.end());
@@ -131,8 +133,23 @@ plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options,
                        name_of(model));
     }
   }
-  if (options.recipe.empty()) find_something_to_quantize(model, result);
+  if (!options.recipe.empty()) return result;
+  if (options.mode == Mode::automatic && !calibrates(options, has_data)) {
+    play_safe(model, result);
+    warnings.push_back(
+        fmt::format("with no --data to check on, only weights are rounded and the model is no faster; give "
+                    "--data, or force {}",
+                    options.statistics.empty() ? "--mode dynamic" : "--mode static to use the statistics"));
+  }
+  find_something_to_quantize(model, result);
   return result;
+}
+
+void play_safe(const ir::Model& prepared, plan::Options& options) {
+  options = {.target = options.target,
+             .mode = Mode::weights,
+             .excluded = options.excluded,
+             .limits = plan::spare_small_layers(prepared)};
 }
 
 }  // namespace bitgauge::pipeline

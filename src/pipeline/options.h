@@ -11,16 +11,21 @@ namespace bitgauge::pipeline {
 /// Throws ValueError for options that are out of bounds or do not go together.
 void check(const QuantizeOptions& options, bool has_data);
 
-/// Whether the samples are observed, as opposed to serving only to judge the result.
-inline bool calibrates(const QuantizeOptions& options) {
-  return options.mode == Mode::calibrated && options.recipe.empty();
+/// Whether activations get ranges from samples. In `Mode::automatic` that takes data to check them on, or the
+/// user's word that there is to be no check.
+inline bool calibrates(const QuantizeOptions& options, bool has_data) {
+  if (options.mode != Mode::automatic) return options.mode == Mode::calibrated && options.recipe.empty();
+  return options.recipe.empty() && (has_data || (!options.statistics.empty() && options.verify == 0));
 }
 
 RangeOptions range_options(const QuantizeOptions& options);
 
 /// Prepares the model, and checks the exclusions against its nodes as they were and as they are. Throws if
 /// the model has nothing to quantize.
-plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options,
+plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool has_data,
                           std::vector<std::string>& warnings);
+
+/// Leaves only the choices that are safe without a check.
+void play_safe(const ir::Model& prepared, plan::Options& options);
 
 }  // namespace bitgauge::pipeline

@@ -1,6 +1,7 @@
-//   model ─► prepare ─► calibrate ─► plan ─► recipe ─► write ─► read back ─► compare ─► model, recipe, report
-//                                     ▲                             │
-//                                     └── layers that run in float ─┘
+//   model ─► prepare ─► calibrate ─► plan ─► recipe ─► write ─► read back ─► check ─► model, recipe, report
+//                                     ▲                             │          │
+//                                     ├── layers that run in float ─┘          │
+//                                     └── search ◄──────────────── it fails ───┘
 #include "bitgauge/quantize.h"
 
 #include <algorithm>
@@ -9,10 +10,11 @@
 #include "core/fail.h"
 #include "data/file.h"
 #include "data/labels.h"
-#include "evaluate/compare.h"
 #include "evaluate/conversion.h"
+#include "evaluate/verdict.h"
 #include "ir/files.h"
-#include "pipeline/budget.h"
+#include "passes/prepare.h"
+#include "pipeline/bar.h"
 #include "pipeline/calibrator.h"
 #include "pipeline/data_source.h"
 #include "pipeline/inspect/report_file.h"
@@ -27,6 +29,9 @@ namespace {
 namespace fs = std::filesystem;
 using namespace pipeline;
 using calibration::announce;
+using Status = Verdict::Status;
+
+constexpr const char* int8_name = "the INT8 model";
 
 /// The mode that the highest rung of a recipe belongs to.
 Mode mode_of(const recipe::Recipe& recipe) {
@@ -51,7 +56,8 @@ class Job {
                  .mode = options.mode} {
     if (!options.recipe.empty()) read_recipe();
     const int given_opset = model_.opset();
-    plan_options_ = prepare_for(model_, options, summary_.warnings);
+    proposal_.options = prepare_for(model_, options, source || !options.data.path.empty(), summary_.warnings);
+    original_ = std::make_unique<evaluation::Original>(model_, options.output_kinds);
     was_converted_ = model_.opset() != given_opset;
     if (source) {
       dataset_ = source(inputs_of(model_));
@@ -59,7 +65,7 @@ class Job {
       dataset_ = data::open_dataset(options.data, inputs_of(model_));
     }
     if (!options.budget.labels.empty()) labels_ = data::read_labels(options.budget.labels, *dataset_);
-    calibrator_ = std::make_unique<Calibrator>(options, model_, model_print_, plan_options_, dataset_.get());
+    calibrator_ = std::make_unique<Calibrator>(options, model_, model_print_, proposal_, dataset_.get());
   }
 
   Calibrator& calibrator() { return *calibrator_; }
@@ -78,16 +84,14 @@ class Job {
 
   QuantizeSummary finish(OutputFile& output) && {
     if (dataset_) summary_.data = calibration::describe(*dataset_, options_.data);
-    if (calibrates(options_)) calibrator_->finish(summary_);
-    if (has_limit(options_.budget)) keep_budget();
-    const Product product = options_.recipe.empty() ? plan_and_write(output) : follow_recipe(output);
+    if (calibrator_->calibrates()) calibrator_->finish(summary_);
+    Product product = options_.recipe.empty() ? plan_and_write(output) : follow_recipe(output);
+    if (dataset_ && checks(options_)) check_and_mend(product, output);
     summarise(product);
     if (recipe_file_) recipe_file_->stage(to_json(recipe_));
 
-    const ir::ChannelOrder order(model_);
     calibrator_.reset();
-    model_ = {};  // Both models are about to be loaded.
-    verify(product.staged, order);
+    model_ = {};
     report_.stage(summary_, product.staged, dataset_.get());
     announce(options_.progress, "writing");
     summary_.int8_model = output.commit();
@@ -111,12 +115,6 @@ class Job {
     summary_.recipe = options_.recipe;
   }
 
-  void keep_budget() {
-    const calibration::Pass unseen{*dataset_, calibration::describe(*dataset_, options_.data).samples,
-                                   calibrator_->holds_out() ? calibration::held_out : Shard{}};
-    summary_.budget = meet_budget({options_, calibrator_->evidence(), unseen, labels_}, plan_options_);
-  }
-
   Product write(OutputFile& output) {
     announce(options_.progress, "writing");
     return produce(model_, recipe_, output,
@@ -129,12 +127,12 @@ class Job {
   Product plan_and_write(OutputFile& output) {
     while (true) {
       announce(options_.progress, "planning");
-      recipe_ = plan::make_recipe(calibrator_->evidence(), plan_options_);
+      recipe_ = plan::make_recipe(proposal_.evidence(model_), proposal_.options);
       recipe_.model = model_print_;
       refuse_useless_samples();
       Product product = write(output);
       if (product.faults.empty()) return product;
-      plan_options_.limits.merge(product.faults);
+      proposal_.options.limits.merge(product.faults);
     }
   }
 
@@ -151,8 +149,8 @@ class Job {
   }
 
   void refuse_useless_samples() const {
-    const auto& unusable = calibrator_->evidence().calibration.unusable;
-    if (unusable.empty() || mode_of(recipe_) != Mode::weights) return;
+    const auto& unusable = proposal_.calibration.unusable;
+    if (unusable.empty() || has_checked_ || mode_of(recipe_) != Mode::weights) return;
     const std::string source = summary_.data.path.string();
     fail("no node could be quantized: on the samples{}, tensor {} {}",
          source.empty() ? "" : " of " + quote(source), quote(unusable.begin()->first),
@@ -170,29 +168,56 @@ class Job {
     summary_.warnings.insert(summary_.warnings.end(), product.warnings.begin(), product.warnings.end());
   }
 
-  void verify(const fs::path& staged, const ir::ChannelOrder& order) {
-    if (options_.verify == 0) return;
-    if (!dataset_) {
-      summary_.warnings.emplace_back("verification was skipped, because there is no --data");
-      return;
-    }
+  void check_and_mend(Product& product, OutputFile& output) {
+    model_ = {};  // Both models are about to be loaded, and most need no mending.
+    has_checked_ = true;
     if (was_converted_) {
-      calibration::Pass{.dataset = *dataset_, .samples = 1, .enough = 1}.run(
+      calibration::Pass{.dataset = *dataset_, .samples = dataset_->summary().available, .enough = 1}.run(
           "checking the conversion", options_.progress, [&](const data::Batch& batch) {
             evaluation::check_conversion(options_.model, batch, options_.threads);
           });
     }
-    summary_.comparison =
-        evaluation::compare(*dataset_,
-                            {.float_model = options_.model,
-                             .int8_model = staged,
-                             .int8_name = "the INT8 model",
-                             .order = order,
-                             .target = summary_.target,
-                             .samples = std::min(options_.verify, dataset_->summary().available),
-                             .threads = options_.threads,
-                             .progress = options_.progress},
-                            summary_.warnings);
+    evaluation::Check check(
+        *original_, {calibrator_->samples_to_check(), effort_for(options_), summary_.target, options_.budget,
+                     labels_, options_.threads, options_.progress});
+    Comparison comparison = check.run(product.staged, int8_name, "checking");
+    if (const Status status = evaluation::verdict_of(comparison).status;
+        mends(options_) && status != Status::passed) {
+      check.close();
+      passes::prepare(model_ = ir::load(options_.model));
+      if (status == Status::failed) {
+        comparison = mend(check, comparison, product, output);
+      } else {
+        if (has_limit(options_.budget)) give_up(comparison, options_.budget);
+        play_safe(model_, proposal_.options);
+        product = plan_and_write(output);
+      }
+      model_ = {};
+    }
+    check.finish(comparison, product.staged, int8_name, summary_.warnings);
+    summary_.verdict = evaluation::verdict_of(comparison);
+    if (has_limit(options_.budget))
+      summary_.budget = summarise_budget(comparison, summary_.search, options_.budget);
+    summary_.comparison = std::move(comparison);
+  }
+
+  Comparison mend(evaluation::Check& check, const Comparison& first, Product& product, OutputFile& output) {
+    const std::optional<calibration::Pass>& seen = calibrator_->same_pass();
+    auto [comparison, search] =
+        search::mend({model_, check, first, seen ? seen->samples : dataset_->summary().available, seen,
+                      calibrator_->has_held_out(), options_.threads, options_.progress},
+                     proposal_);
+    summary_.search = std::move(search);
+    check.close();
+    if (evaluation::verdict_of(comparison).status == Status::passed) {
+      const std::size_t limits = proposal_.options.limits.size();
+      product = plan_and_write(output);
+      // The runtime may not take it as the trial had it.
+      if (proposal_.options.limits.size() != limits)
+        comparison = check.run(product.staged, int8_name, "checking");
+    }
+    if (evaluation::verdict_of(comparison).status != Status::passed) give_up(comparison, options_.budget);
+    return std::move(comparison);
   }
 
   const QuantizeOptions& options_;
@@ -200,8 +225,10 @@ class Job {
   Fingerprint model_print_;
   bool external_data_;
   bool was_converted_ = false;
+  bool has_checked_ = false;
   QuantizeSummary summary_;
-  plan::Options plan_options_;
+  search::Proposal proposal_;
+  std::unique_ptr<evaluation::Original> original_;
   std::unique_ptr<data::Dataset> dataset_;
   std::vector<std::int64_t> labels_;
   std::unique_ptr<Calibrator> calibrator_;
@@ -224,7 +251,7 @@ QuantizeSummary pipeline::quantize_from(const DataSource& source, const Quantize
   Job job = begin(options, source);
   OutputFile output = job.reserve_outputs();
   Calibrator& calibrator = job.calibrator();
-  if (options.statistics.empty() && calibrates(options)) calibrator.add(calibrator.gather({}));
+  if (options.statistics.empty() && calibrator.calibrates()) calibrator.add(calibrator.gather({}));
   for (std::int64_t done = 0; const fs::path& path : options.statistics) {
     announce(options.progress, "merging", done++, std::ssize(options.statistics));
     calibrator.add(calibration::read_statistics(path));

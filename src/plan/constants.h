@@ -12,6 +12,9 @@ namespace bitgauge::plan::constants {
 /// A quarter of a megabyte of floats. A smaller table, or a smaller layer that a rule calls fragile, stays
 /// float: it would save little and could only add error.
 inline constexpr std::int64_t least_heavy_values = 1 << 16;
+/// Without a check, the smallest layers stay float as long as they hold no more than this share of the
+/// weights. That takes MobileNetV3-Small from 92% of agreement with float to 95%.
+inline constexpr double unchecked_float_share = 0.02;
 /// A Concat at the end of a model stays float if one scale would leave an input fewer than 16 levels.
 inline constexpr float widest_concat_ratio = 16;
 /// A detector has a few heads for each of a few scales. With more last layers than this it is something else.
@@ -81,11 +84,5 @@ inline constexpr float most_headroom = 6;
 inline constexpr double least_saving = 0.05;
 /// The shares of a filter's largest weight that its range may end at.
 inline constexpr std::array weight_shares{0.9F, 0.85F, 0.7F, 0.5F};
-
-// Budgets.
-
-/// A dynamic range costs a pass over the input in every run, so it must leave at most this share of the
-/// noise.
-inline constexpr double dynamic_share = 0.8;
 
 }  // namespace bitgauge::plan::constants

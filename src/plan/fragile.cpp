@@ -5,7 +5,9 @@
 #include <ranges>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
+#include "ir/layer.h"
 #include "ir/operators.h"
 #include "ir/pattern.h"
 #include "plan/activations.h"
@@ -150,11 +152,88 @@ void mark_heads(const Nodes& nodes, Reasons& reasons) {
   }
 }
 
+/// Whether a Sin or Cos reads `value`, perhaps after it has been moved about or scaled.
+bool is_angle(const Value& value, int depth = 8) {
+  return depth > 0 && std::ranges::any_of(value.uses, [&](const ir::Use& use) {
+           const Node& node = *use.node;
+           return node.is_any({"Sin", "Cos"}) ||
+                  ((has(node, Trait::rearranges) || node.is_any({"Concat", "Mul", "Tile"})) &&
+                   node.output() != nullptr && is_angle(*node.output(), depth - 1));
+         });
+}
+
+/// A range from calibration would clamp every later position, and 256 levels would merge neighbours.
+void mark_positions(const Nodes& nodes, Reasons& reasons) {
+  std::unordered_set<const Value*> counts;
+  const auto is_count = [&](const Value* value) {
+    return value != nullptr && !value->constant &&
+           (counts.contains(value) || value->dtype() == DType::int64 || value->dtype() == DType::int32);
+  };
+  for (Node* node : nodes) {
+    const auto known = [&](const Value* input) {
+      return input == nullptr || input->constant || is_count(input);
+    };
+    // The other inputs of these only say where the values go.
+    const bool selects = has(*node, Trait::rearranges) || node->is_any({"Gather", "Pad", "Tile"});
+    const bool of_counts = selects ? is_count(node->input(0))
+                                   : node->is("Range") || (std::ranges::all_of(node->inputs, known) &&
+                                                           std::ranges::any_of(node->inputs, is_count));
+    if (node->is_any({"Conv", "Einsum", "Gemm", "MatMul"})) {
+      const auto is_outer_product = [](const ir::Weight& weight) { return weight.layout.size() == 1; };
+      if (of_counts) reasons[node->position] = "it reads indices or positions";
+      if ((of_counts || std::ranges::any_of(weights_of(*node), is_outer_product)) &&
+          is_angle(*node->output()))
+        reasons[node->position] = gives_angles;
+    } else if (of_counts && (selects || node->is_any({"Add", "Clip", "Concat", "CumSum", "Div", "Max", "Min",
+                                                      "Mul", "Range", "Sub", "Where"}))) {
+      counts.insert(node->outputs.begin(), node->outputs.end());
+      if (node->is_any({"Add", "Concat", "Mul"}) && reasons[node->position].empty())
+        reasons[node->position] = "it reads indices or positions";
+    }
+  }
+}
+
+/// A logarithm makes the quiet bands of a spectrum count as much as the loud ones, and those lie far below
+/// one step of any scale. The way back from it may pass a bank of filters, and must pass a square.
+void mark_spectra(const Nodes& nodes, Reasons& reasons) {
+  enum Place : std::uint8_t { elsewhere, power, amplitude };
+  std::vector<Place> places(nodes.size());
+  std::vector<int> layers_after(nodes.size(), -1);
+  for (const Node* node : std::views::reverse(nodes)) {
+    Place place = node->is("Log") ? power : places[node->position];
+    if (place == elsewhere) continue;
+    int bank = node->is("Log") ? -1 : layers_after[node->position];
+    const bool is_layer = node->is_any({"Conv", "Gemm", "MatMul"});
+    if (is_layer && place == amplitude) {
+      reasons[node->position] = feeds_logarithm;
+      if (bank >= 0) reasons[bank] = feeds_logarithm;
+      continue;
+    }
+    if (node->is_any({"Abs", "ReduceL2", "ReduceSumSquare"}) ||
+        (node->is("Pow") && node->input(1)->scalar() == 2.0F) ||
+        (node->is("Mul") && node->input(0) == node->input(1))) {
+      place = amplitude;
+    } else if (is_layer && bank < 0) {
+      bank = node->position;
+    } else if (!has(*node, Trait::rearranges) &&
+               !node->is_any({"Add", "Clip", "Concat", "Div", "Gather", "Log", "Max", "Mul", "Neg", "Pad",
+                              "Pow", "ReduceSum", "Sqrt"})) {
+      continue;
+    }
+    for (const Value* input : node->inputs) {
+      if (input == nullptr || input->producer == nullptr) continue;
+      places[input->producer->position] = place;
+      layers_after[input->producer->position] = bank;
+    }
+  }
+}
+
 }  // namespace
 
 Reasons find_fragile_nodes(const Nodes& nodes) {
   Reasons reasons(nodes.size());
-  for (const auto mark : {mark_scores, mark_weighted_sums, mark_normalisation, mark_heads})
+  for (const auto mark :
+       {mark_scores, mark_weighted_sums, mark_normalisation, mark_heads, mark_positions, mark_spectra})
     mark(nodes, reasons);
   return reasons;
 }

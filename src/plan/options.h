@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "recipe/recipe.h"
 
@@ -18,6 +19,7 @@ struct Limit {
 
 struct Options {
   Target target{};
+  /// Never `automatic`.
   Mode mode = Mode::calibrated;
   /// The names of nodes that stay float, and join no other.
   std::set<std::string> excluded;
@@ -25,8 +27,9 @@ struct Options {
   bool learned_weights_only = false;
   /// Whether a fragile layer gets integer weights however few it has.
   bool takes_light_layers = false;
-  /// By the name of the node.
+  /// Both by the name of the node. It takes the compensation that was made for its format.
   std::map<std::string, Limit> limits;
+  std::map<std::string, std::vector<formats::Offsets>> compensations;
 
   bool operator==(const Options&) const = default;
 };

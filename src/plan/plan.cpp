@@ -68,7 +68,7 @@ recipe::Recipe choose_rungs(const Evidence& evidence, const Options& options) {
 
 recipe::Recipe make_recipe(const Evidence& evidence, const Options& options) {
   recipe::Recipe recipe = choose_rungs(evidence, options);
-  if (evidence.calibration.measured.empty()) return recipe;
+  if (evidence.calibration.measured.empty() && options.compensations.empty()) return recipe;
   std::unordered_map<std::string_view, const ir::Node*> before_rescaling;
   for (const ir::Node* node : evidence.prepared.nodes()) before_rescaling[node->name] = node;
   std::unordered_map<std::string_view, Entry*> entries;
@@ -78,7 +78,13 @@ recipe::Recipe make_recipe(const Evidence& evidence, const Options& options) {
   const targets::Layout layout = lay_out(rescaled, recipe);
   for (const Step& step : layout.steps) {
     const std::string& name = step.node->name;
-    if (step.layer)
+    if (const auto found = options.compensations.find(name); found != options.compensations.end()) {
+      for (const formats::Offsets& offsets : found->second) {
+        if (offsets.limit == layout.target().format_of(step, step.weights.at(0)).limit())
+          entries.at(name)->compensation = offsets;
+      }
+    }
+    if (step.repairable())
       repair_weights(*entries.at(name), step, layout, before_rescaling.at(name)->input(0)->name,
                      evidence.calibration);
   }

@@ -56,11 +56,14 @@ Choice choose(Node& node, const Options& options, Limit limit, std::string_view 
   if (options.learned_weights_only && (node.is("Gather") || !std::ranges::all_of(weights, learned)))
     return Choice::floating("its weight was not trained with fake quantization");
 
-  // It is rounded activations that a fragile layer cannot bear.
-  if (!fragility.empty() && !is_trained(node) && (weights.empty() || limit.rung < Rung::weights)) {
+  // It is rounded activations that a fragile layer cannot bear, but a few need their weights as they are too.
+  const Rung harmless =
+      fragility == feeds_logarithm || fragility == gives_angles ? Rung::floating : Rung::weights;
+  if (!fragility.empty() && !is_trained(node) && (weights.empty() || limit.rung < harmless)) {
     const auto heavy = [&](const ir::Weight& weight) {
-      return options.takes_light_layers ||
-             element_count(weight.constant().shape) >= constants::least_heavy_values;
+      const bool is_large = element_count(weight.constant().shape) >= constants::least_heavy_values;
+      if (fragility == feeds_logarithm) return options.takes_light_layers && is_large;
+      return fragility != gives_angles && (options.takes_light_layers || is_large);
     };
     limit = {std::ranges::any_of(weights, heavy) ? Rung::weights : Rung::floating, std::string(fragility)};
   }
@@ -119,6 +122,24 @@ Choice step_down(Node& node, const Options& options, const Limit& limit) {
     if (objection.empty() || objection == targets::no_kernel) objection = std::get<std::string>(offer);
   }
   return Choice::floating(objection.empty() ? limit.reason : objection);
+}
+
+std::map<std::string, Limit> spare_small_layers(const ir::Model& model) {
+  std::multimap<std::int64_t, std::string> layers;
+  double spare = 0;
+  for (Node* node : model.nodes()) {
+    std::int64_t size = 0;
+    for (const ir::Weight& weight : weights_of(*node)) size += element_count(weight.constant().shape);
+    if (size > 0) layers.emplace(size, node->name);
+    spare += constants::unchecked_float_share * static_cast<double>(size);
+  }
+  std::map<std::string, Limit> limits;
+  for (const auto& [size, name] : layers) {
+    spare -= static_cast<double>(size);
+    if (spare < 0) break;
+    limits[name] = {Rung::floating, "it is small, and nothing was checked"};
+  }
+  return limits;
 }
 
 std::vector<Choice> first_choices(const ir::Model& model, const Options& options) {

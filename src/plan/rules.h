@@ -22,6 +22,9 @@ struct Choice {
 /// The highest rung from `limit` down that the target has for the node.
 Choice step_down(ir::Node& node, const Options& options, const Limit& limit);
 
+/// Keeps the smallest layers float. Rounding their few weights saves next to nothing, and costs the most.
+std::map<std::string, Limit> spare_small_layers(const ir::Model& model);
+
 /// For each node of a tidy model, by its position.
 std::vector<Choice> first_choices(const ir::Model& model, const Options& options);
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "calibrate/masks.h"
 #include "ir/channel_order.h"
 #include "plan/activations.h"
 #include "plan/plan.h"
@@ -38,9 +39,10 @@ std::vector<Watch> watch_list(const ir::Model& prepared, const Options& also) {
     }
   }
   const ir::ChannelOrder order(prepared);
+  const calibration::Masks masks(prepared);
   std::vector<Watch> list;
   for (auto& [tensor, watch] : watches) {
-    watch.at_product = at_products.contains(tensor);
+    if (at_products.contains(tensor)) watch.mask = masks.of(tensor);
     watch.channels_first = order.is_first(tensor);
     watch.floor = activation_floor(*prepared.find(tensor));
     watch.tensor = tensor;

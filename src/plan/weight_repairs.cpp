@@ -51,16 +51,27 @@ class FilterInputs {
   double total_power_ = 0;
 };
 
+/// One wild value would shift a channel's mean, and the bias of every ordinary sample with it.
+observe::Channels without_strays(observe::Channels channels) {
+  for (auto& [min, max, mean, variance, has_stray] : channels) {
+    // It holds nearly all the power, which tells what share of the values it is.
+    if (has_stray) mean -= (variance + mean * mean) / (max > -min ? max : min);
+  }
+  return channels;
+}
+
 }  // namespace
 
 void repair_weights(recipe::Entry& entry, targets::Step step, const targets::Layout& layout,
                     const std::string& input, const calibration::Calibration& calibration) {
-  if (!step.layer || step.layer->weight.value().learned_weight) return;
-  const ir::Layer layer = *step.layer;
+  const std::optional<ir::Layer> repairable = step.repairable();
+  if (!repairable || repairable->weight.value().learned_weight) return;
+  const ir::Layer& layer = *repairable;
   const formats::FilterLayout& filters = layer.weight.layout;
   const observe::Channels* measured = calibration.channels_of(input, layer.input_axis(), filters.inputs());
   if (measured == nullptr) return;
-  observe::Channels channels = *measured;
+  const observe::Channels usual = without_strays(*measured);
+  observe::Channels channels = usual;
   for (std::size_t c = 0; entry.input_rescaling && c < channels.size(); ++c) {
     const float factor = entry.input_rescaling->factors[c];
     channels[c].mean /= factor;
@@ -77,8 +88,10 @@ void repair_weights(recipe::Entry& entry, targets::Step step, const targets::Lay
     return groups[filters.first_input(filter) / filters.span];
   };
 
-  // Ranges that suit one layer's input would part the integers of a weight that others read too.
-  if (step.table == nullptr && layer.weight.value().uses.size() == 1) {
+  // Ranges that suit one layer's input would part the integers of a weight that others read too. A
+  // compensation was made for the whole range.
+  step.compensation = entry.compensation;
+  if (!step.compensation.steps && step.table == nullptr && layer.weight.value().uses.size() == 1) {
     const int limit = layout.target().format_of(step, layer.weight).limit();
     filters.for_each_filter(layer.weight.constant().floats(),
                             [&](std::int64_t index, std::span<const float> filter) {
@@ -96,8 +109,10 @@ void repair_weights(recipe::Entry& entry, targets::Step step, const targets::Lay
     mean_noise += rounded.mean_errors[index] * rounded.mean_errors[index];
     other_noise += inputs_of(index).rounding_noise(rounded.weight.parameters.scales[index]);
   }
+  // Compensation has taken most of the other noise away.
+  if (step.compensation.steps) other_noise = 0;
   if (!(mean_noise > least_saving * other_noise && mean_noise < 1e60)) return;
-  for (const observe::Channel& channel : *measured) entry.input_means.push_back(channel.mean);
+  for (const observe::Channel& channel : usual) entry.input_means.push_back(channel.mean);
 }
 
 }  // namespace bitgauge::plan

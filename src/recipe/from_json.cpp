@@ -8,6 +8,7 @@
 
 #include "core/fail.h"
 #include "recipe/json.h"
+#include "recipe/packed.h"
 
 namespace bitgauge::recipe {
 namespace {
@@ -111,11 +112,21 @@ std::optional<Rescaling> read_rescaling(const std::optional<Part>& part) {
   return Rescaling{part->at("range").range(), part->at("factors").numbers(1e-12, 1e12, "from 1e-12 to 1e12")};
 }
 
+formats::Offsets read_compensation(const Part& part) {
+  part.allow_only({"limit", "count", "offsets"});
+  const auto limit = static_cast<int>(part.at("limit").count(std::numeric_limits<std::int8_t>::max()));
+  const Part offsets = part.at("offsets");
+  std::optional<std::vector<std::int8_t>> steps =
+      unpack(offsets.text(), part.at("count").count(std::numeric_limits<std::int32_t>::max()));
+  if (!steps) offsets.refuse("as bitgauge wrote it");
+  return {limit, std::make_shared<const std::vector<std::int8_t>>(std::move(*steps))};
+}
+
 Entry read_entry(const Part& numbered) {
   Entry entry{.name = numbered.at("name").text()};
   const Part part = numbered.called("layer " + quote(entry.name));
   part.allow_only({"name", "op", "format", "reason", "reads", "gives", "input_rescaling", "output_rescaling",
-                   "weight_shares", "input_means"});
+                   "weight_shares", "input_means", "compensation"});
   entry.rung = part.at("format").word<Rung>();
   if (const auto op_type = part.find("op")) entry.op_type = op_type->text();
   if (const auto reason = part.find("reason")) entry.reason = reason->text();
@@ -127,6 +138,8 @@ Entry read_entry(const Part& numbered) {
     entry.weight_shares = shares->numbers(0.001, 1, "from 0.001 to 1");
   if (const auto means = part.find("input_means"))
     entry.input_means = means->numbers(-1e30, 1e30, "from -1e30 to 1e30");
+  if (const auto compensation = part.find("compensation"))
+    entry.compensation = read_compensation(*compensation);
   return entry;
 }
 

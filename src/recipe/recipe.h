@@ -12,6 +12,7 @@
 #include "core/fingerprint.h"
 #include "core/names.h"
 #include "core/range.h"
+#include "formats/offsets.h"
 
 namespace bitgauge {
 namespace recipe {
@@ -43,6 +44,8 @@ struct Entry {
   std::vector<float> weight_shares;
   /// For each input channel, before rescaling. Unless empty, the bias takes up the mean error of the weights.
   std::vector<float> input_means;
+  /// What error-compensated rounding found, so that it need not see the data again.
+  formats::Offsets compensation;
 
   bool operator==(const Entry&) const = default;
 };

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "recipe/json.h"
+#include "recipe/packed.h"
 
 namespace bitgauge::recipe {
 namespace {
@@ -52,6 +53,10 @@ std::string describe(const Entry& entry) {
   add_rescaling("output_rescaling", entry.output_rescaling);
   if (!entry.weight_shares.empty()) lines.push_back(field("weight_shares", list(entry.weight_shares)));
   if (!entry.input_means.empty()) lines.push_back(field("input_means", list(entry.input_means)));
+  if (const auto& [limit, steps] = entry.compensation; steps) {
+    lines.push_back(field("compensation", fmt::format(R"({{"limit": {}, "count": {}, "offsets": "{}"}})",
+                                                      limit, steps->size(), pack(*steps))));
+  }
   return block("{}", lines, 2);
 }
 

@@ -1,11 +1,13 @@
 #include "report/html.h"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/fail.h"
 #include "report/html/embedded.h"
 #include "report/report.h"
+#include "report/verdict_words.h"
 
 namespace bitgauge::report {
 namespace {
@@ -57,6 +59,22 @@ Json describe(const FloatNode& node) {
           {"integer_weights", node.integer_weights}};
 }
 
+Json describe(const SearchSummary::Change& change) {
+  return {{"name", printable(change.layer)},
+          {"op_type", printable(change.op_type)},
+          {"change", word_for(change.kind)},
+          {"reason", printable(change.reason)}};
+}
+
+Json describe(const OutputNoise& output) {
+  Json measures = Json::array();
+  for (const Measure& measure : output.measures) measures.push_back(measure_text(measure));
+  return {{"name", printable(output.name)},
+          {"kind", word_for(output.kind)},
+          {"measures", std::move(measures)},
+          {"passed", std::ranges::all_of(output.measures, &Measure::passed)}};
+}
+
 template <class T>
 Json describe(const std::vector<T>& values) {
   Json list = Json::array();
@@ -87,6 +105,9 @@ std::string to_html(const QuantizeSummary& summary, const Findings& findings) {
                   {"batch", findings.batch},
                   {"errors_missing", printable(findings.errors_missing)},
                   {"times_missing", printable(findings.times_missing)},
+                  {"outputs", summary.comparison ? describe(summary.comparison->outputs) : Json::array()},
+                  {"cause", summary.search ? printable(failure_text(summary.search->first)) : ""},
+                  {"changes", summary.search ? describe(summary.search->changes) : Json::array()},
                   {"layers", describe(findings.layers)},
                   {"tensors", describe(findings.tensors)},
                   {"times", describe(findings.times)},

@@ -3,6 +3,7 @@
 #include "core/names.h"
 #include "report/profile_words.h"
 #include "report/report.h"
+#include "report/verdict_words.h"
 
 namespace bitgauge::report {
 namespace {
@@ -33,6 +34,21 @@ Json describe(const OutputNoise::Channel& channel) {
   return {{"axis", channel.axis}, {"index", channel.index}, {"sqnr_db", channel.sqnr}};
 }
 
+Json describe(const OutputNoise::Sample& sample) { return {{"index", sample.index}, {"file", sample.file}}; }
+
+Json describe(const Measure::Interval& interval) { return {interval.low, interval.high}; }
+
+Json describe(const SearchSummary::Change& change) {
+  return {{"layer", change.layer},
+          {"op_type", change.op_type},
+          {"change", word_for(change.kind)},
+          {"reason", change.reason}};
+}
+
+Json describe(const Verdict& verdict, const std::string& text) {
+  return {{"status", word_for(verdict.status)}, {"certain", verdict.certain}, {"text", text}};
+}
+
 Json describe(const Repairs& repairs) {
   return {{"smoothed_tensors", repairs.smoothed_tensors},
           {"equalized_tensors", repairs.equalized_tensors},
@@ -61,6 +77,8 @@ Json describe(const BatchProfile& batch);
 Json describe(const OutputNoise& output);
 Json describe(const Comparison& comparison);
 Json describe(const BudgetSummary& budget);
+Json describe(const Measure& measure);
+Json describe(const SearchSummary& search);
 
 template <class T>
 Json describe(const std::optional<T>& value) {
@@ -74,15 +92,35 @@ Json describe(const std::vector<T>& values) {
   return list;
 }
 
+Json describe(const Measure& measure) {
+  return {{"name", word_for(measure.quantity)},
+          {"value", measure.value},
+          {"bar", describe(measure.bar)},
+          {"interval", describe(measure.interval)},
+          {"passed", measure.passed()}};
+}
+
 Json describe(const OutputNoise& output) {
   return {{"name", output.name},
+          {"kind", word_for(output.kind)},
+          {"measures", describe(output.measures)},
           {"sqnr_db", output.sqnr},
           {"cosine", describe(output.cosine)},
-          {"worst_channel", describe(output.worst_channel)}};
+          {"worst_channel", describe(output.worst_channel)},
+          {"worst_sample", describe(output.worst_sample)}};
+}
+
+Json describe(const SearchSummary& search) {
+  return {{"cause", failure_text(search.first)},
+          {"first_outputs", describe(search.first.outputs)},
+          {"trials", search.trials},
+          {"ms", search.time.count()},
+          {"changes", describe(search.changes)}};
 }
 
 Json describe(const Comparison& comparison) {
   return {{"samples", comparison.samples},
+          {"unseen_samples", comparison.unseen_samples ? Json(*comparison.unseen_samples) : Json()},
           {"batch", comparison.batch},
           {"float_ms", comparison.float_time.count()},
           {"int8_ms", comparison.int8_time.count()},
@@ -91,7 +129,8 @@ Json describe(const Comparison& comparison) {
           {"outputs", describe(comparison.outputs)},
           {"top1_agreement", describe(comparison.top1_agreement)},
           {"float_accuracy", describe(comparison.float_accuracy)},
-          {"int8_accuracy", describe(comparison.int8_accuracy)}};
+          {"int8_accuracy", describe(comparison.int8_accuracy)},
+          {"drop", describe(comparison.drop)}};
 }
 
 Json describe(const BudgetSummary& budget) {
@@ -122,7 +161,10 @@ std::string dump(const Json& json) { return json.dump(2, ' ', true, Json::error_
 }  // namespace
 
 std::string to_json(const QuantizeSummary& summary) {
-  return dump({{"float_model", describe(summary.float_model)},
+  const Comparison* comparison = summary.comparison ? &*summary.comparison : nullptr;
+  const std::string text = headline(summary.float_model, summary.int8_model, comparison, summary.verdict);
+  return dump({{"verdict", describe(summary.verdict, text)},
+               {"float_model", describe(summary.float_model)},
                {"int8_model", describe(summary.int8_model)},
                {"data", describe(summary.data)},
                {"method", word_for(summary.method)},
@@ -134,6 +176,7 @@ std::string to_json(const QuantizeSummary& summary) {
                {"integer_nodes", summary.integer_nodes},
                {"float_nodes", describe(summary.float_nodes)},
                {"repairs", describe(summary.repairs)},
+               {"search", describe(summary.search)},
                {"budget", describe(summary.budget)},
                {"comparison", describe(summary.comparison)},
                {"warnings", summary.warnings}});
@@ -149,7 +192,10 @@ std::string to_json(const CalibrateSummary& summary) {
 }
 
 std::string to_json(const EvaluateSummary& summary) {
-  return dump({{"float_model", describe(summary.float_model)},
+  const std::string text =
+      headline(summary.float_model, summary.int8_model, &summary.comparison, summary.verdict);
+  return dump({{"verdict", describe(summary.verdict, text)},
+               {"float_model", describe(summary.float_model)},
                {"int8_model", describe(summary.int8_model)},
                {"data", describe(summary.data)},
                {"comparison", describe(summary.comparison)},

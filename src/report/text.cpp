@@ -7,6 +7,7 @@
 #include "core/names.h"
 #include "report/page.h"
 #include "report/report.h"
+#include "report/verdict_words.h"
 
 namespace bitgauge::report {
 namespace {
@@ -18,10 +19,23 @@ std::string size_text(std::uintmax_t bytes) {
                        : fmt::format("{:.1f} kB", size / 1e3);
 }
 
-std::string decibel_text(double sqnr) { return sqnr >= 300 ? "exact" : fmt::format("{:.1f} dB", sqnr); }
+constexpr std::size_t most_output_lines = 3;
+constexpr std::size_t most_warning_lines = 3;
+/// Of the operator types in one line.
+constexpr std::size_t most_counts = 10;
 
-std::string ratio_text(double ratio, std::string_view better, std::string_view worse) {
-  return ratio >= 1 ? fmt::format("{:.2f}× {}", ratio, better) : fmt::format("{:.2f}× {}", 1 / ratio, worse);
+void add_verdict(Page& page, const FileSummary& before, const FileSummary& after,
+                 const Comparison* comparison, const Verdict& verdict) {
+  page.line(verdict.status == Verdict::Status::failed ? "FAILED" : word_for(verdict.status), "{}",
+            headline(before, after, comparison, verdict));
+}
+
+std::string list_text(std::vector<std::string> parts) {
+  if (parts.size() > most_counts) {
+    parts[most_counts - 1] = fmt::format("{} more types", parts.size() - most_counts + 1);
+    parts.resize(most_counts);
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 void add_data(Page& page, const DataSummary& data) {
@@ -30,8 +44,8 @@ void add_data(Page& page, const DataSummary& data) {
                                 : std::to_string(data.samples);
   const std::string skipped =
       data.skipped_files > 0 ? fmt::format("; skipped {} other file(s)", data.skipped_files) : "";
-  page.line("data", "{} {} from {}{}", count, data.kind == "images" ? "images" : "samples",
-            data.path.string(), skipped);
+  page.line("data", "{} {}{} from {}{}", count, data.kind == "images" ? "image" : "sample",
+            count == "1" ? "" : "s", data.path.string(), skipped);
   if (!data.preprocessing.empty()) page.line("", "{}", data.preprocessing);
 }
 
@@ -41,22 +55,45 @@ void add_size(Page& page, const FileSummary& before, const FileSummary& after) {
       ratio_text(static_cast<double>(before.bytes) / static_cast<double>(after.bytes), "smaller", "larger"));
 }
 
-void add_comparison(Page& page, const Comparison& comparison) {
+std::string certainty_text(const Comparison& comparison, const Verdict& verdict) {
+  std::string text = fmt::format("on {} sample{}", comparison.samples, comparison.samples == 1 ? "" : "s");
+  if (const std::optional<std::int64_t> unseen = comparison.unseen_samples) {
+    text += unseen == 0                    ? ", all of which calibration saw"
+            : unseen == comparison.samples ? " that calibration did not see"
+                                           : fmt::format(", {} of which calibration did not see", *unseen);
+  }
+  if (comparison.simulated) text += ", without integer kernels, as this host is not the target";
+  if (verdict.status == Verdict::Status::unchecked) return text;
+  return text + (verdict.certain ? "; the verdict is clear" : "; more samples could change the verdict");
+}
+
+/// Those that fail come first. Each shows its first measure, its agreement, and whatever else misses its bar.
+void add_outputs(Page& page, const Comparison& comparison) {
+  std::vector<const OutputNoise*> outputs;
+  for (const OutputNoise& output : comparison.outputs) {
+    if (!output.measures.empty()) outputs.push_back(&output);
+  }
+  std::ranges::stable_partition(outputs, [](const OutputNoise* output) {
+    return !std::ranges::all_of(output->measures, &Measure::passed);
+  });
+  for (std::size_t shown = 0; const OutputNoise* output : outputs) {
+    ++shown;
+    if (shown == most_output_lines && outputs.size() > shown)
+      return page.line("", "and {} more outputs, which --json lists", outputs.size() - shown + 1);
+    std::vector<std::string> figures;
+    for (const Measure& measure : output->measures) {
+      if (figures.size() < 2 || !measure.passed()) figures.push_back(measure_text(measure));
+    }
+    page.line("", "{}, as {}: {}", output->name, word_for(output->kind), fmt::join(figures, ", "));
+  }
+}
+
+void add_comparison(Page& page, const Comparison& comparison, const Verdict& verdict) {
   page.line("time", "{} → {}, {} (batch {}, on this host)", time_text(comparison.float_time),
             time_text(comparison.int8_time),
             ratio_text(comparison.float_time / comparison.int8_time, "faster", "slower"), comparison.batch);
-  page.line("error", "signal-to-noise on {} samples{}", comparison.samples,
-            comparison.simulated ? ", without integer kernels, as this host is not the target" : "");
-  for (const OutputNoise& output : comparison.outputs) {
-    const auto& worst = output.worst_channel;
-    page.line("", "{}: {}{}{}", output.name, decibel_text(output.sqnr),
-              output.cosine ? fmt::format(", cosine {:.4f}", *output.cosine) : "",
-              worst ? fmt::format("; worst channel {} (index {} of axis {})", decibel_text(worst->sqnr),
-                                  worst->index, worst->axis)
-                    : "");
-  }
-  if (comparison.top1_agreement)
-    page.line("top-1", "{:.1f}% agreement with float", 100 * *comparison.top1_agreement);
+  page.line("check", "{}", certainty_text(comparison, verdict));
+  add_outputs(page, comparison);
   if (comparison.float_accuracy && comparison.int8_accuracy) {
     page.line("accuracy", "{:.1f}% → {:.1f}%", 100 * *comparison.float_accuracy,
               100 * *comparison.int8_accuracy);
@@ -74,73 +111,97 @@ void add_repairs(Page& page, const Repairs& repairs) {
   if (!parts.empty()) page.line("repairs", "{}", fmt::join(parts, ", "));
 }
 
-void add_budget(Page& page, const BudgetSummary& budget) {
-  std::vector<std::string> figures;
-  if (budget.sqnr)
-    figures.push_back(fmt::format("{} on {} unseen samples", decibel_text(*budget.sqnr), budget.samples));
-  if (budget.drop) figures.push_back(fmt::format("a drop of {:.3g}", *budget.drop));
-  page.line("budget", "{}", fmt::join(figures, ", "));
-  page.line("", "{} layer(s) made dynamic and {} made float, after {} trial(s)", budget.made_dynamic.size(),
-            budget.made_float.size(), budget.trials);
+void add_search(Page& page, const SearchSummary& search) {
+  using Kind = SearchSummary::Change::Kind;
+  std::vector<std::string> parts;
+  for (const auto& [kind, what] : {std::pair{Kind::range, "other range(s)"},
+                                   {Kind::compensated, "layer(s) with compensated rounding"},
+                                   {Kind::dynamic, "made dynamic"},
+                                   {Kind::weights, "left with integer weights only"},
+                                   {Kind::floating, "made float"}}) {
+    if (const auto count = std::ranges::count(search.changes, kind, &SearchSummary::Change::kind); count > 0)
+      parts.push_back(fmt::format("{} {}", count, what));
+  }
+  page.line("search", "{} trial(s) in {:.1f} s, because at first {}", search.trials,
+            search.time.count() / 1000, failure_text(search.first));
+  if (!parts.empty()) page.line("", "{}", fmt::join(parts, ", "));
 }
 
-/// A line for each reason. An operator type with one node there shows its name.
-void add_float_nodes(Page& page, std::string_view label, const std::vector<FloatNode>& nodes,
-                     bool integer_weights) {
+/// A line for each reason, those of layers first. An operator type with one node there shows its name.
+std::vector<std::string> reason_lines(const std::vector<FloatNode>& nodes, bool integer_weights) {
   std::map<std::string, std::map<std::string, std::vector<std::string>>> groups;
   for (const FloatNode& node : nodes) {
     if (node.integer_weights == integer_weights) groups[node.reason][node.op_type].push_back(node.name);
   }
-  if (groups.empty() && !integer_weights) page.line(label, "nothing{}", nodes.empty() ? "" : " else");
-  constexpr std::size_t most_lines = 12;
-  for (std::size_t lines = 0; const auto& [reason, types] : groups) {
-    if (lines == most_lines)
-      return page.line("", "and {} more reasons; --json lists every node", groups.size() - lines);
+  std::vector<std::string> of_layers;
+  std::vector<std::string> others;
+  for (const auto& [reason, types] : groups) {
     std::vector<std::string> counts;
     for (const auto& [op_type, names] : types) {
-      counts.push_back(names.size() == 1 ? fmt::format("{} {}", op_type, quote(names[0]))
-                                         : fmt::format("{} {}", names.size(), op_type));
+      counts.push_back(names.size() == 1 && types.size() < 4 ? fmt::format("{} {}", op_type, quote(names[0]))
+                                                             : fmt::format("{} {}", names.size(), op_type));
     }
-    page.line(lines++ == 0 ? label : "", "{}: {}", fmt::join(counts, ", "), reason);
+    const bool has_layers = types.contains("Conv") || types.contains("Gemm") || types.contains("MatMul");
+    (has_layers ? of_layers : others).push_back(fmt::format("{}: {}", list_text(counts), reason));
+  }
+  of_layers.insert(of_layers.end(), others.begin(), others.end());
+  return of_layers;
+}
+
+void add_lines(Page& page, std::string_view label, const std::vector<std::string>& lines, std::int64_t room) {
+  for (std::int64_t shown = 0; shown < std::min(std::ssize(lines), room); ++shown) {
+    const std::int64_t hidden = shown + 1 == room ? std::ssize(lines) - room : 0;
+    page.line(shown == 0 ? label : "", "{}{}", lines[shown],
+              hidden > 0 ? fmt::format("; and {} more reason(s), which --json lists", hidden) : "");
   }
 }
 
-void add_nodes(Page& page, const QuantizeSummary& summary) {
+/// `room` is at least 3 lines.
+void add_nodes(Page& page, const QuantizeSummary& summary, std::int64_t room) {
   std::vector<std::string> counts;
   counts.reserve(summary.integer_nodes.size());
   for (const auto& [op_type, count] : summary.integer_nodes)
     counts.push_back(fmt::format("{} {}", count, op_type));
   page.line("in integers", "{}", counts.empty() ? "nothing" : fmt::format("{}", fmt::join(counts, ", ")));
-  add_float_nodes(page, "weights only", summary.float_nodes, true);
-  add_float_nodes(page, "in float", summary.float_nodes, false);
+  const std::vector<std::string> weights = reason_lines(summary.float_nodes, true);
+  std::vector<std::string> floats = reason_lines(summary.float_nodes, false);
+  if (floats.empty()) floats.emplace_back(weights.empty() ? "nothing" : "nothing else");
+  const std::int64_t for_weights =
+      std::min(std::ssize(weights), std::max((room - 1) / 2, room - 1 - std::ssize(floats)));
+  add_lines(page, "weights only", weights, for_weights);
+  add_lines(page, "in float", floats, room - 1 - for_weights);
 }
 
 }  // namespace
 
 std::string to_text(const QuantizeSummary& summary) {
   Page page;
+  add_verdict(page, summary.float_model, summary.int8_model,
+              summary.comparison ? &*summary.comparison : nullptr, summary.verdict);
   page.line("wrote", "{} from {}, for target {}", summary.int8_model.path.string(),
             summary.float_model.path.string(), word_for(summary.target));
   if (!summary.data.kind.empty()) add_data(page, summary.data);
   if (!summary.recipe.empty()) {
     page.line("calibration", "none: as the recipe {} says", summary.recipe.string());
-  } else if (summary.mode == Mode::weights) {
-    page.line("calibration", "none: only weights are rounded");
   } else if (summary.mode == Mode::dynamic) {
     page.line("calibration", "none: ranges are found in each run");
+  } else if (summary.calibration_time == Milliseconds()) {
+    page.line("calibration", "none: only weights are rounded");
   } else {
     page.line("calibration", "{}, in {:.1f} s{}", word_for(summary.method),
               summary.calibration_time.count() / 1000, summary.repairs.second_pass ? " and two passes" : "");
   }
   add_repairs(page, summary.repairs);
-  if (summary.budget) add_budget(page, *summary.budget);
-  add_nodes(page, summary);
-  add_size(page, summary.float_model, summary.int8_model);
-  if (summary.comparison) {
-    add_comparison(page, *summary.comparison);
-  } else {
-    page.line("error", "not measured, and neither is time");
-  }
+  if (summary.search) add_search(page, *summary.search);
+
+  Page figures;
+  add_size(figures, summary.float_model, summary.int8_model);
+  if (summary.comparison) add_comparison(figures, *summary.comparison, summary.verdict);
+  const std::size_t warnings = std::min(summary.warnings.size(), most_warning_lines);
+  add_nodes(page, summary,
+            screen_lines - page.lines() - figures.lines() -
+                static_cast<std::int64_t>(warnings > 0 ? warnings + 1 : 0));
+  page.append(figures);
   return page.finish(summary.warnings);
 }
 
@@ -156,10 +217,11 @@ std::string to_text(const CalibrateSummary& summary) {
 
 std::string to_text(const EvaluateSummary& summary) {
   Page page;
+  add_verdict(page, summary.float_model, summary.int8_model, &summary.comparison, summary.verdict);
   page.line("models", "{} → {}", summary.float_model.path.string(), summary.int8_model.path.string());
   add_data(page, summary.data);
   add_size(page, summary.float_model, summary.int8_model);
-  add_comparison(page, summary.comparison);
+  add_comparison(page, summary.comparison, summary.verdict);
   return page.finish(summary.warnings);
 }
 

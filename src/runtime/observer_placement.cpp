@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "ir/files.h"
+#include "runtime/session.h"
 
 namespace bitgauge::runtime {
 namespace {
@@ -30,7 +31,7 @@ Node& add_observer(ir::Model& model, Value& through, Value& seen, std::int64_t i
   Node& node =
       *model
            .add(seen.graph != nullptr ? *seen.graph : model.main(), observer_op, {&through, &seen},
-                seen.name + "_observed", {{observer_attribute, index}, {blocked_attribute, std::int64_t{0}}})
+                seen.name + "_observed", {{index_attribute, index}, {blocked_attribute, std::int64_t{0}}})
            .producer;
   node.domain = observer_domain;
   return node;
@@ -76,7 +77,7 @@ void move_observers_in_line(ir::Model& optimised, std::span<const Watch> watches
     if (observer->domain != observer_domain) continue;
 
     // Climb past the changes of layout that serve only this observer, and drop those that it can do without.
-    const Watch& watch = watches[observer->integer(observer_attribute, 0)];
+    const Watch& watch = watches[observer->integer(index_attribute, 0)];
     Value* through = observer->input(1);
     optimised.set_input(*observer, 0, through);
     const Node* branch = observer;

@@ -12,7 +12,6 @@ namespace bitgauge::runtime {
 /// Observe(through, seen) -> through. It counts `seen` into the observer whose number is its attribute.
 inline constexpr const char* observer_domain = "bitgauge";
 inline constexpr const char* observer_op = "Observe";
-inline constexpr const char* observer_attribute = "index";
 /// Set to 1 where `seen` is in ONNX Runtime's blocked layout.
 inline constexpr const char* blocked_attribute = "blocked";
 

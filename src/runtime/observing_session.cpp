@@ -47,10 +47,16 @@ std::int64_t block_width() {
   return width;
 }
 
+/// The batch that is running.
+struct Feed {
+  std::span<const std::string> names;
+  std::span<const Tensor> inputs;
+};
+
 struct Kernel {
   const Watch& watch;
   Observed& observed;
-  const data::Padding& padding;
+  const Feed& feed;
   /// 1 outside the blocked layout.
   std::int64_t block;
   int threads;
@@ -69,8 +75,8 @@ struct Kernel {
   }
 
   void count_real(const float* values, const Dims& shape, const Executor& executor) const {
-    if (!watch.at_product) return count(values, shape, executor);
-    const std::vector<data::Stretch> real = padding.real_values(shape, watch.channels_first);
+    const std::vector<data::Stretch> real =
+        data::Padding(watch.mask, feed.names, feed.inputs).real_values(shape, watch.channels_first);
     if (real.front().end - real.front().begin == element_count(shape)) return count(values, shape, executor);
     std::vector<float> kept;
     kept.reserve(element_count(shape));
@@ -114,9 +120,9 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
   // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): ONNX Runtime's base class calls them by name.
   void* CreateKernel(const OrtApi&, const OrtKernelInfo* info) const {
     const Ort::ConstKernelInfo node(info);
-    const auto index = node.GetAttribute<std::int64_t>(observer_attribute);
+    const auto index = node.GetAttribute<std::int64_t>(index_attribute);
     const bool blocked = node.GetAttribute<std::int64_t>(blocked_attribute) != 0;
-    return new Kernel{watches.at(index), observed.at(index), padding, blocked ? block_width() : 1, threads};
+    return new Kernel{watches.at(index), observed.at(index), feed, blocked ? block_width() : 1, threads};
   }
   const char* GetName() const { return observer_op; }
   std::size_t GetInputTypeCount() const { return 2; }
@@ -157,7 +163,7 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
 
   std::vector<Watch> watches;
   mutable std::vector<Observed> observed;
-  data::Padding padding;  // Of the batch that is running.
+  Feed feed;
   int threads;
   Ort::CustomOpDomain domain{observer_domain};
 };
@@ -170,10 +176,12 @@ ObservingSession::ObservingSession(const ir::Model& model, std::span<const Watch
 ObservingSession::~ObservingSession() = default;
 
 Session::Result ObservingSession::run(std::span<const Tensor> inputs) {
-  operator_->padding = {session_.input_names(), inputs};
+  operator_->feed = {session_.input_names(), inputs};
   return session_.run(inputs);
 }
 
-const std::vector<Observed>& ObservingSession::observed() const { return operator_->observed; }
+void ObservingSession::exchange(std::span<Observed> others) {
+  std::ranges::swap_ranges(operator_->observed, others);
+}
 
 }  // namespace bitgauge::runtime

@@ -26,8 +26,8 @@ class ObservingSession {
 
   /// One call at a time.
   Session::Result run(std::span<const Tensor> inputs);
-  /// In the order of `watches`.
-  const std::vector<Observed>& observed() const;
+  /// Hands over what the runs have seen, in the order of `watches`, and goes on from what `others` held.
+  void exchange(std::span<Observed> others);
 
  private:
   struct Operator;

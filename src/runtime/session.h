@@ -15,6 +15,8 @@
 namespace bitgauge::runtime {
 
 constexpr int most_threads = 1024;
+/// The attribute by which a node of one of our operators is told from the others.
+inline constexpr const char* index_attribute = "index";
 
 struct SessionOptions {
   /// 0 is one for each core.

@@ -1,4 +1,5 @@
 #include "runtime/twin.h"
+#include "runtime/session.h"
 
 #include <unordered_map>
 #include <utility>
@@ -139,7 +140,7 @@ ir::Model make_twin(ir::Model exact, const ir::Model& rounded, std::span<const s
     const std::vector arriving{&twin.detach(*sides[0], "arriving"), &twin.detach(*sides[1], "arriving")};
     Node& meeting = twin.add_unnamed_node(*arriving[0]->graph, meeting_op, arriving, sides);
     meeting.domain = meeting_domain;
-    meeting.set(meeting_attribute, index);
+    meeting.set(index_attribute, index);
   }
   twin.tidy();
   return twin;

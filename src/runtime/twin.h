@@ -11,7 +11,6 @@ namespace bitgauge::runtime {
 /// Meet(exact, rounded) -> (exact, rounded). It stands in the path of both, so neither model can run ahead.
 inline constexpr const char* meeting_domain = "bitgauge.twin";
 inline constexpr const char* meeting_op = "Meet";
-inline constexpr const char* meeting_attribute = "index";
 
 /// Meeting i joins the two forms of `tensors[i]`, if nodes of both models give it. An If, Loop or Scan holds
 /// the nodes of both, and takes the float model's way. Both models must be tidy.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/ort.h"
+#include "runtime/float_operator.h"
 #include "runtime/twin.h"
 
 namespace bitgauge::runtime {
@@ -29,41 +29,18 @@ struct Meet {
 
 }  // namespace
 
-struct TwinSession::Operator : Ort::CustomOpBase<Operator, Meet> {
-  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): ONNX Runtime's base class calls them by name.
-  void* CreateKernel(const OrtApi&, const OrtKernelInfo* info) const {
-    const auto index = Ort::ConstKernelInfo(info).GetAttribute<std::int64_t>(meeting_attribute);
-    return new Meet{static_cast<std::size_t>(index), meeting};
-  }
-  const char* GetName() const { return meeting_op; }
-  std::size_t GetInputTypeCount() const { return 2; }
-  std::size_t GetOutputTypeCount() const { return 2; }
-  auto GetInputType(std::size_t) const { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; }
-  auto GetOutputType(std::size_t) const { return ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT; }
-  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
-
-  Session open(const ir::Model& twin, int threads) {
-    const std::string name = "the two models side by side";
-    Ort::SessionOptions options = runtime_options({.threads = threads, .integer_kernels = false});
-    domain.Add(this);
-    options.Add(domain);
-    options.DisableMemPattern();
-    // Between two meetings there is little to fuse, and the blocked layout would be undone at each.
-    options.SetGraphOptimizationLevel(ORT_ENABLE_BASIC);
-    return Session(std::make_unique<Session::State>(open_session(twin, options, name), name));
-  }
-
-  Meeting meeting;
-  Ort::CustomOpDomain domain{meeting_domain};
+struct TwinSession::Operator : FloatOperator<Meet, Meeting> {
+  Operator() : FloatOperator(meeting_domain, meeting_op, 2) {}
 };
 
 TwinSession::TwinSession(const ir::Model& twin, int threads)
-    : operator_((environment(), std::make_unique<Operator>())), session_(operator_->open(twin, threads)) {}
+    : operator_((environment(), std::make_unique<Operator>())),
+      session_(operator_->open(twin, threads, "the two models side by side")) {}
 
 TwinSession::~TwinSession() = default;
 
 void TwinSession::run(std::span<const Tensor> inputs, const Meeting& meeting) {
-  operator_->meeting = meeting;
+  operator_->callback = meeting;
   session_.run(inputs);
 }
 

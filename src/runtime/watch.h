@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "data/padding.h"
 #include "ir/layer.h"
 
 namespace bitgauge::runtime {
@@ -14,8 +15,8 @@ struct Watch {
   bool range = true;
   /// Unless `none`, the repairs want statistics for each of its channels.
   ir::ChannelAxis axis = ir::ChannelAxis::none;
-  /// Whether a product reads or gives it. Only then is its padding left out.
-  bool at_product = false;
+  /// What marks the padding to leave out. Only a tensor that a product reads or gives has one.
+  std::optional<data::Mask> mask;
   /// As `ChannelOrder` has it.
   bool channels_first = false;
   /// The value below which the activation after it is flat, so that its range need reach no lower.

@@ -77,8 +77,14 @@ struct Readers {
 };
 
 void add_repairs(Step& step, const Entry& entry, const Target& target) {
-  if (!step.layer) return;
-  const formats::FilterLayout& layout = step.layer->weight.layout;
+  if (const auto& steps = entry.compensation.steps) {
+    if (step.weights.size() != 1 || element_count(step.weights[0].constant().shape) != std::ssize(*steps))
+      refuse(entry, R"(has a "compensation" of {} offsets, which is not one for each weight)", steps->size());
+    step.compensation = entry.compensation;
+  }
+  const std::optional<ir::Layer>& layer = step.repairable();
+  if (!layer) return;
+  const formats::FilterLayout& layout = layer->weight.layout;
   if (!entry.weight_shares.empty()) check_count(entry, "weight_shares", entry.weight_shares, layout.filters);
   step.weight_shares = entry.weight_shares;
   if (entry.input_means.empty() || !target.can_correct_bias(step)) return;

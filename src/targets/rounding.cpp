@@ -11,7 +11,8 @@ QuantizedWeight round_weight(const Layout& layout, const Step& step, const ir::W
     return requantize_weight(values, *learned, {});
   }
   return quantize_weight(values, weight.layout, layout.target().format_of(step, weight),
-                         smallest_scales(std::vector<float>(weight.layout.filters), 1));
+                         smallest_scales(std::vector<float>(weight.layout.filters), 1), {},
+                         step.compensation);
 }
 
 RoundedLayer round_layer(const Layout& layout, const Step& step, const ir::Layer& layer) {
@@ -20,9 +21,9 @@ RoundedLayer round_layer(const Layout& layout, const Step& step, const ir::Layer
   RoundedLayer result{.slot = layer.bias,
                       .bias_name = layer.bias ? layer.bias->value().name : step.node->name + "_bias",
                       .bias = layer.bias ? layer.bias->value().float32()->floats() : zeros};
-  // A dynamic layer adds its bias in float, where any size fits.
+  // Only a static layer adds its bias in integers, where not every size fits.
   const std::vector<float> smallest =
-      step.kind == Step::Kind::dynamic
+      !step.is_static_layer()
           ? smallest_scales(zeros.values, 1)
           : smallest_scales(result.bias.values, layout.parameters_of(layer.input()).scale);
   const Floats values = layer.weight.constant().floats();
@@ -33,7 +34,7 @@ RoundedLayer round_layer(const Layout& layout, const Step& step, const ir::Layer
   }
 
   result.weight = quantize_weight(values, filters, layout.target().format_of(step, layer.weight), smallest,
-                                  step.weight_shares);
+                                  step.weight_shares, step.compensation);
   if (step.input_means.empty()) return result;
   result.mean_errors = mean_errors(values, filters, result.weight, step.input_means);
   for (std::int64_t c = 0; c < filters.filters; ++c)

@@ -23,7 +23,7 @@ struct RoundedLayer {
   Floats bias;
 };
 
-/// `layer` is the step's.
+/// `layer` is the step's `repairable` one.
 RoundedLayer round_layer(const Layout& layout, const Step& step, const ir::Layer& layer);
 
 }  // namespace bitgauge::targets

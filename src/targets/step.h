@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "formats/offsets.h"
 #include "ir/layer.h"
 
 namespace bitgauge::targets {
@@ -27,6 +28,8 @@ struct Step {
 
   /// Whether it is a Conv or product with static ranges.
   bool is_static_layer() const { return kind == Kind::convolution || kind == Kind::product; }
+  /// The one whose weight can be narrowed, and whose bias corrected.
+  const std::optional<ir::Layer>& repairable() const { return layer ? layer : float_layer; }
   ir::Value& result() const { return *results[0]; }
   /// The nodes that have joined it: a bias's Add, and a clamp.
   std::vector<ir::Node*> followers() const {
@@ -43,6 +46,8 @@ struct Step {
   std::vector<ir::Weight> weights;
   /// Set where an integer kernel multiplies by one set of filters. Its bias is one that the step takes in.
   std::optional<ir::Layer> layer;
+  /// The same where the arithmetic is float, and no other node reads the weight.
+  std::optional<ir::Layer> float_layer;
   std::optional<ir::Clamp> clamp;
   /// The table of a lookup, or the one whose rows are a layer's filters.
   ir::Value* table = nullptr;
@@ -50,6 +55,8 @@ struct Step {
   /// As in the recipe, but the means are those of the rescaled input.
   std::vector<float> weight_shares;
   std::vector<float> input_means;
+  /// For its first weight.
+  formats::Offsets compensation;
 };
 
 }  // namespace bitgauge::targets

@@ -51,7 +51,9 @@ void tie_tables(std::span<Step* const> steps) {
     const auto [first, last] = tables.equal_range(key_of(weight.constant()));
     const auto tied =
         std::find_if(first, last, [&](const auto& entry) { return is_tied(weight, *entry.second); });
-    if (tied != last) step->table = tied->second;
+    if (tied == last) continue;
+    step->table = tied->second;
+    step->float_layer.reset();
   }
 }
 

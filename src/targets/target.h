@@ -53,7 +53,8 @@ class Target {
 
   /// Whether an error in the mean of a step's output can be taken out of its bias.
   bool can_correct_bias(const Step& step) const {
-    return abilities().rounds_results && step.layer && (step.layer->bias || !step.node->is("MatMul"));
+    const std::optional<ir::Layer>& layer = step.repairable();
+    return abilities().rounds_results && layer && (layer->bias || !step.node->is("MatMul"));
   }
 };
 

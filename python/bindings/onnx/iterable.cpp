@@ -8,7 +8,7 @@
 #include "data/arrays/convert.h"
 #include "data/batching.h"
 #include "data/spool.h"
-#include "pipeline/budget.h"
+#include "pipeline/bar.h"
 #include "pipeline/options.h"
 #include "runtime/inputs.h"
 
@@ -17,8 +17,8 @@ namespace {
 
 using data::Batch;
 
-/// Samples past this are still calibrated on, but serve no later pass.
-constexpr std::int64_t most_kept_bytes = std::int64_t{1} << 30;
+/// With nothing to calibrate, the iterable may have no end. The check can do with so many samples.
+constexpr std::int64_t most_checked_samples = 256;
 
 std::int64_t rows_of(const Tensor& tensor) { return tensor.shape().empty() ? 1 : tensor.shape()[0]; }
 
@@ -63,113 +63,83 @@ class FunctionStream final : public data::BatchStream {
   std::function<std::optional<Batch>()> next_;
 };
 
-class Reader {
+/// Reads the whole iterable into a temporary file, and is then like the dataset of a file.
+class IterableDataset final : public data::Dataset {
  public:
-  Reader(nb::handle next_batch, std::span<const InputSpec> inputs, const QuantizeOptions& options)
-      : next_batch_(next_batch),
-        inputs_(inputs.begin(), inputs.end()),
-        limit_(options.data.samples.value_or(std::numeric_limits<std::int64_t>::max())),
-        to_keep_(options.verify) {
+  IterableDataset(nb::handle next_batch, std::span<const InputSpec> inputs, std::int64_t limit,
+                  std::int64_t enough) {
     const Dims shape = inputs.front().shape.value_or(Dims());
     if (!shape.empty() && shape[0] != InputSpec::dynamic) fixed_ = shape[0];
-  }
-
-  std::optional<Batch> next() {
-    if (summary.available == limit_) return std::nullopt;
-    while (row_ == held_.rows) {
-      if (fetch()) continue;
-      if (summary.available == 0)
+    std::int64_t& count = summary_.available;
+    for (std::int64_t number = 0; count < std::min(limit, enough); ++number) {
+      const std::optional<Batch> given = fetch(next_batch, inputs, number);
+      if (!given && count == 0)
         fail<ValueError>("the data gave no samples; an iterator can be used only once");
-      return std::nullopt;
+      if (!given) break;
+      for (std::int64_t row = 0; row < given->rows && count < limit;) {
+        const std::int64_t samples =
+            std::min({given->rows - row, fixed_.value_or(given->rows), limit - count});
+        kept_.add(cut(*given, row, samples, fixed_));
+        row += samples;
+        count += samples;
+      }
     }
-    const std::int64_t samples =
-        std::min({held_.rows - row_, fixed_.value_or(held_.rows), limit_ - summary.available});
-    Batch batch = cut(held_, std::exchange(row_, row_ + samples), samples, fixed_);
-    kept_all = kept_all && (summary.available < to_keep_ || kept_.bytes() < most_kept_bytes);
-    if (kept_all) kept_.add(batch);
-    summary.available += samples;
-    return batch;
   }
 
-  /// A later pass, over the batches that were kept.
-  std::unique_ptr<data::BatchStream> replay(std::int64_t limit, Shard shard) {
-    return std::make_unique<FunctionStream>([this, left = limit, shard, offset = std::int64_t{0},
+  const data::DatasetSummary& summary() const override { return summary_; }
+  std::vector<std::filesystem::path> files() const override { return {}; }
+  std::unique_ptr<data::BatchStream> stream(std::int64_t limit, Shard shard) const override {
+    return std::make_unique<FunctionStream>([this, limit, shard, done = std::int64_t{0},
+                                             offset = std::int64_t{0},
                                              number = std::int64_t{0}]() mutable -> std::optional<Batch> {
-      while (left > 0) {
-        const std::optional<Batch> batch = kept_.read(offset);
-        if (!batch) break;
-        const std::int64_t samples = std::min(left, batch->samples);
-        left -= samples;
-        if (number++ % shard.count == shard.index) return cut(*batch, 0, samples, fixed_);
+      while (done < limit) {
+        const std::optional<Batch> whole = kept_.read(offset);
+        if (!whole) break;
+        const std::int64_t first = std::exchange(done, std::min(limit, done + whole->samples));
+        if (number++ % shard.count != shard.index) continue;
+        Batch batch = cut(*whole, 0, done - first, fixed_);
+        for (std::int64_t index = first; index < done; ++index) batch.indices.push_back(index);
+        return batch;
       }
       return std::nullopt;
     });
   }
 
-  bool kept_all = true;
-  /// `available` counts the samples so far.
-  data::DatasetSummary summary{.kind = "arrays"};
-
  private:
-  bool fetch() {
+  static std::optional<Batch> fetch(nb::handle next_batch, std::span<const InputSpec> inputs,
+                                    std::int64_t number) {
     const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
     nb::list names;
     nb::list are_text;
-    for (const InputSpec& input : inputs_) {
+    for (const InputSpec& input : inputs) {
       names.append(nb::str(input.name.data(), input.name.size()));
       are_text.append(input.is_text);
     }
-    const nb::object capsules = next_batch_(names, are_text);
-    if (capsules.is_none()) return false;
-    const std::string source = fmt::format("batch {} of the data", fetched_++);
-    held_.inputs.clear();
-    for (std::size_t index = 0; index < inputs_.size(); ++index)
-      held_.inputs.push_back(adapt(view_of(nb::object(capsules[index])), inputs_[index], source));
-    held_.rows = rows_of(held_.inputs.front());
-    row_ = 0;
-    return true;
+    const nb::object capsules = next_batch(names, are_text);
+    if (capsules.is_none()) return std::nullopt;
+    const std::string source = fmt::format("batch {} of the data", number);
+    Batch batch;
+    for (std::size_t index = 0; index < inputs.size(); ++index)
+      batch.inputs.push_back(adapt(view_of(nb::object(capsules[index])), inputs[index], source));
+    batch.rows = rows_of(batch.inputs.front());
+    return batch;
   }
 
-  nb::handle next_batch_;
-  std::vector<InputSpec> inputs_;
-  std::int64_t limit_;
-  std::int64_t to_keep_;
+  data::DatasetSummary summary_{.kind = "arrays"};
   std::optional<std::int64_t> fixed_;
-  std::int64_t fetched_ = 0;
-  Batch held_;
-  std::int64_t row_ = 0;
-  data::Spool kept_;
-};
-
-class IterableDataset final : public data::Dataset {
- public:
-  explicit IterableDataset(Reader reader) : reader_(std::move(reader)) {}
-
-  const data::DatasetSummary& summary() const override { return reader_.summary; }
-  std::vector<std::filesystem::path> files() const override { return {}; }
-  std::unique_ptr<data::BatchStream> stream(std::int64_t limit, Shard shard) const override {
-    if (reader_.summary.available == 0)
-      return std::make_unique<FunctionStream>([this] { return reader_.next(); });
-    return reader_.replay(limit, shard);
-  }
-  bool repeats() const override { return reader_.kept_all; }
-
- private:
-  mutable Reader reader_;
+  mutable data::Spool kept_;
 };
 
 }  // namespace
 
 std::unique_ptr<data::Dataset> open_iterable(nb::handle next_batch, std::span<const InputSpec> inputs,
                                              const QuantizeOptions& options) {
-  Reader reader(next_batch, inputs, options);
-  if (!pipeline::calibrates(options)) {
-    // No calibration will read the samples, so as many as later passes want are read now.
-    const std::int64_t wanted =
-        std::max(options.verify, pipeline::has_limit(options.budget) ? pipeline::most_judged_samples : 0);
-    for (bool more = true; more && reader.summary.available < wanted;) more = reader.next().has_value();
-  }
-  return std::make_unique<IterableDataset>(std::move(reader));
+  constexpr std::int64_t all = std::numeric_limits<std::int64_t>::max();
+  const std::int64_t to_check =
+      std::max(options.verify, pipeline::has_limit(options.budget) ? most_checked_samples : 0);
+  return std::make_unique<IterableDataset>(next_batch, inputs, options.data.samples.value_or(all),
+                                           pipeline::calibrates(options, true) ? all : to_check);
 }
 
 }  // namespace bitgauge::python

@@ -10,9 +10,7 @@
 namespace bitgauge::python {
 
 /// A dataset that calls `next_batch(input names)` for a list of capsules, until that gives None.
-/// The source is read once, and later streams replay what was kept in a temporary file: the first
-/// `options.verify` samples, and more up to 1 GiB. The caller keeps `next_batch` alive, and does not
-/// hold the GIL.
+/// The source is read once, here, into a temporary file. The caller does not hold the GIL.
 std::unique_ptr<data::Dataset> open_iterable(nb::handle next_batch, std::span<const InputSpec> inputs,
                                              const QuantizeOptions& options);
 

@@ -1,5 +1,6 @@
 // bitgauge._onnx: everything that needs libonnx or ONNX Runtime. The package loads it on first use.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -32,7 +33,8 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
                            const std::string& mode, std::optional<double> min_sqnr,
                            std::optional<double> max_drop, const std::optional<fs::path>& labels,
                            nb::handle metric, const std::optional<fs::path>& recipe,
-                           const std::optional<fs::path>& save_recipe) {
+                           const std::optional<fs::path>& save_recipe,
+                           const std::map<std::string, std::string>& output_kinds) {
   QuantizeOptions options{.model = model,
                           .output = output,
                           .data = data,
@@ -48,6 +50,8 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
                           .progress = check_signals,
                           .recipe = recipe.value_or(fs::path()),
                           .save_recipe = save_recipe.value_or(fs::path())};
+  for (const auto& [name, kind] : output_kinds)
+    options.output_kinds[name] = choice<OutputKind>("output_kinds", kind);
   if (!metric.is_none()) {
     options.budget.metric = [metric](const fs::path& path) {
       const nb::gil_scoped_acquire gil;
@@ -60,10 +64,7 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
     source = [&](std::span<const InputSpec> inputs) { return open_iterable(next_batch, inputs, options); };
   }
   const nb::gil_scoped_release released;
-  QuantizeSummary summary = pipeline::quantize_from(source, options);
-  // An iterable's length is not known until it has been read.
-  if (source) summary.data.available = summary.data.samples;
-  return report::to_json(summary);
+  return report::to_json(pipeline::quantize_from(source, options));
 }
 
 /// Writes the model whole or not at all, and over neither it nor one of `keep`.
@@ -91,7 +92,7 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
   module.def("quantize", &quantize_model, "model"_a, "output"_a, "data"_a, "next_batch"_a.none(), "method"_a,
              "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a, "report"_a.none(), "mode"_a,
              "min_sqnr"_a.none(), "max_drop"_a.none(), "labels"_a.none(), "metric"_a.none(),
-             "recipe"_a.none(), "save_recipe"_a.none());
+             "recipe"_a.none(), "save_recipe"_a.none(), "output_kinds"_a);
   module.def("copy_model", &copy_model, "source"_a, "output"_a, "keep"_a,
              nb::call_guard<nb::gil_scoped_release>());
   module.def(

@@ -84,6 +84,11 @@ class ImageDataset final : public Dataset {
     const std::int64_t count = std::clamp<std::int64_t>(limit, 0, summary_.available);
     return std::make_unique<ImageStream>(listing_, recipe_, count, batch_, shard, workers_);
   }
+  bool takes(std::int64_t limit, std::int64_t index) const override {
+    const std::int64_t count = std::clamp<std::int64_t>(limit, 1, summary_.available);
+    const std::int64_t place = (index * count + summary_.available - 1) / summary_.available;
+    return place * summary_.available / count == index;
+  }
 
  private:
   Listing listing_;

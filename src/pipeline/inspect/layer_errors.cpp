@@ -3,7 +3,8 @@
 
 #include "calibrate/pass.h"
 #include "data/padding.h"
-#include "evaluate/noise.h"
+#include "evaluate/power.h"
+#include "evaluate/sample.h"
 #include "pipeline/inspect/layers.h"
 #include "runtime/twin.h"
 #include "runtime/twin_session.h"
@@ -46,15 +47,15 @@ void measure_errors(const Inspection& inspection, report::Findings& findings) {
 
   std::vector<Power> so_far(layers.size());
   std::vector<Power> alone(layers.size());
-  const std::int64_t wanted =
-      std::min({most_samples, options.verify, inspection.dataset.summary().available});
-  const Pass pass{.dataset = inspection.dataset, .samples = wanted, .enough = wanted};
+  const Pass pass{.dataset = inspection.dataset,
+                  .samples = inspection.dataset.summary().available,
+                  .enough = std::min(most_samples, options.verify)};
   findings.samples = pass.run(stage, options.progress, [&](const data::Batch& batch) {
-    const data::Padding padding(session.input_names(), batch.inputs);
     for (std::vector<Power>* powers : {&so_far, &alone}) {
       session.run(batch.inputs, [&](std::size_t index, const Dims& shape, auto exact, auto rounded) {
         Power& power = (*powers)[index];
         const std::vector<float>& floors = parts[index]->floors;
+        const data::Padding padding(parts[index]->mask, session.input_names(), batch.inputs);
         const std::int64_t run = floors.size() > 1 ? contiguous_strides(shape)[1] : 1;
         for (const auto [begin, end] :
              evaluation::real_values(shape, parts[index]->channels_first, batch, padding)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "calibrate/masks.h"
 #include "ir/channel_order.h"
 #include "plan/activations.h"
 #include "runtime/tags.h"
@@ -33,6 +34,7 @@ Parts::Parts(const targets::Rescaled& rescaled, const targets::Layout& layout) {
     for (const ir::Node* follower : step.followers()) step_of[follower] = &step;
   }
   const ir::ChannelOrder order(rescaled.model);
+  const calibration::Masks masks(rescaled.model);
   std::unordered_map<const ir::Node*, std::size_t> part_of_leader;
   for (const ir::Node* node : rescaled.model.nodes()) {
     const Step* const step = step_of[node];
@@ -46,6 +48,7 @@ Parts::Parts(const targets::Rescaled& rescaled, const targets::Layout& layout) {
       const auto divided = rescaled.outputs.find(leader.name);
       list.back().rounded_result = (*result)->name;
       list.back().channels_first = order.is_first((*result)->name);
+      list.back().mask = masks.of((*result)->name);
       list.back().floors =
           floors_of(**result, divided != rescaled.outputs.end() && divided->second == *result);
     }

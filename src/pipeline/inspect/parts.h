@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "data/padding.h"
 #include "targets/apply.h"
 
 namespace bitgauge::pipeline {
@@ -17,6 +18,7 @@ struct Part {
   std::string rounded_result;
   /// As `ChannelOrder` has it, for that result.
   bool channels_first = false;
+  std::optional<data::Mask> mask;
   /// Below these the activation after it is flat, so a difference there is no error. There is none, one, or
   /// one for each index of axis 1.
   std::vector<float> floors;

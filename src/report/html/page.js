@@ -5,9 +5,10 @@ const key = (text, style = "") => element("span", { class: `key ${style}` }, tex
 const NAME = { title: "Node", value: (row) => row.name, show: path, style: "name" };
 const TYPE = { title: "Type", value: (row) => row.op_type, style: "wide" };
 
-function showHeadline({ float_model, int8_model, comparison }) {
+function showHeadline({ verdict, float_model, int8_model, comparison }) {
   const card = (figure, words) => add("headline", element("div", {}, element("strong", {}, figure), words));
   const ratio = (value, better, worse) => card(`${Math.max(value, 1 / value).toFixed(2)}×`, value >= 1 ? better : worse);
+  card(verdict.status, "verdict");
   ratio(float_model.bytes / int8_model.bytes, "smaller", "larger");
   if (!comparison) return;
   ratio(comparison.speedup, "faster on this host", "slower on this host");
@@ -24,6 +25,24 @@ function showSummary(text) {
     if (line.startsWith("warning: ")) add("warnings", element("li", {}, line));
     else add("summary", element("dt", {}, line.slice(0, 13).trim()), element("dd", {}, line.slice(13)));
   }
+}
+
+function showOutputs({ outputs }) {
+  add("outputs", !outputs.length ? note("Nothing was compared.") : table(outputs, [
+    { ...NAME, title: "Output" },
+    { title: "Kind", value: (row) => row.kind },
+    { title: "Measures", value: (row) => row.measures.join(", ") },
+    { title: "Result", value: (row) => (row.passed ? "passed" : "failed") },
+  ]));
+}
+
+function showChanges({ cause, changes }) {
+  if (!cause) return add("changes", note("Nothing: there was no search."));
+  const words = { range: "another range", compensated: "compensated rounding", dynamic: "a dynamic range",
+                  weights: "integer weights only", float: "float" };
+  add("changes", note(`The first proposal failed the check: ${cause}.`),
+      table(changes, [NAME, TYPE, { title: "Change", value: (row) => words[row.change] },
+                      { title: "Why", value: (row) => row.reason }]));
 }
 
 function showLayers({ layers, samples, errors_missing }) {
@@ -93,4 +112,4 @@ document.title = `${data.model}: bitgauge report`;
 add("model", data.model);
 showHeadline(data.summary);
 showSummary(data.text);
-for (const show of [showLayers, showTensors, showTimes, showFloats]) show(data);
+for (const show of [showOutputs, showChanges, showLayers, showTensors, showTimes, showFloats]) show(data);

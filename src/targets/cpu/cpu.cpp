@@ -73,6 +73,16 @@ Offer with_dynamic_ranges(Node& node, const ir::MayJoin& may_join) {
   return node.is_any({"Conv", "Gemm"}) ? "it has no integer kernel for dynamic ranges" : no_kernel;
 }
 
+Offer with_weights_only(Node& node, const ir::MayJoin& may_join) {
+  Offer offer = offer_weights(node, Kind::weights);
+  Step* const step = std::get_if<Step>(&offer);
+  const std::optional<ir::Layer> layer =
+      node.is_any({"Conv", "Gemm", "MatMul"}) ? layer_of(node, may_join) : std::nullopt;
+  if (step != nullptr && layer && !layer->has_odd_bias && layer->weight.value().uses.size() == 1)
+    step->float_layer = layer;
+  return offer;
+}
+
 }  // namespace
 
 const Abilities& Cpu::abilities() const {
@@ -104,7 +114,7 @@ std::string Cpu::objection_to_ranges(const ir::Model& model) const {
 Offer Cpu::offer(Node& node, recipe::Rung rung, const ir::MayJoin& may_join) const {
   if (rung == recipe::Rung::static_ranges) return with_static_ranges(node, may_join);
   if (rung == recipe::Rung::dynamic_ranges) return with_dynamic_ranges(node, may_join);
-  return node.is("Gather") ? offer_lookup(node) : offer_weights(node, Kind::weights);
+  return node.is("Gather") ? offer_lookup(node) : with_weights_only(node, may_join);
 }
 
 formats::Format Cpu::format_of(const Step& step, const ir::Weight& weight) const {

@@ -79,12 +79,22 @@ class Writer {
                                  {{"axis", axis}}));
   }
 
+  Stored store_repaired(const Step& step, const ir::Layer& layer) {
+    const RoundedLayer rounded = round_layer(layout_, step, layer);
+    if (rounded.slot && !rounded.mean_errors.empty())
+      model_.set_input(*rounded.slot->node, rounded.slot->input,
+                       &model_.add_constant(rounded.bias_name, Constant::of(rounded.bias)));
+    return store_.store(step, layer.weight, rounded.weight);
+  }
+
   // ONNX Runtime would run a DQ node in every run. These nodes it folds when it loads the model.
   void write_weights(const Step& step) {
     for (const ir::Weight& weight : step.weights) {
       ir::Graph* const home = weight.value().home;
       ir::Graph& graph = home != nullptr && home->encloses(step.node->graph) ? *home : model_.main();
-      const Stored stored = store_.any_for(step, weight);
+      const bool is_repaired = step.float_layer && !(step.input_means.empty() && step.weight_shares.empty());
+      const Stored stored =
+          is_repaired ? store_repaired(step, *step.float_layer) : store_.any_for(step, weight);
       Value*& floats = floats_[{stored.integers, &graph}];
       if (floats == nullptr) {
         const std::string& name = weight.value().name;

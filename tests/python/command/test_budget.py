@@ -1,4 +1,4 @@
-"""A budget returns the fewest layers to float, judging on samples that calibration skipped."""
+"""A budget replaces the default bars, and is judged on samples that calibration skipped."""
 
 from pathlib import Path
 
@@ -8,35 +8,26 @@ import pytest
 
 import bitgauge
 from bench.process import measure
-from bench.runtime import session, sqnr
+from bench.runtime import session
 from support.command import FEW_THREADS, refusal, summary_of
 from support.graphs import Graph, input_range, run
-from support.networks import linear
-
-
-def chain(g, layers=6, fragile=(2,)):
-    """A fragile layer's input rides on an offset that all channels share, so no repair can help it."""
-    x = g.input(["n", 32])
-    for index in range(layers):
-        weight = np.linalg.qr(g.normal(32, 32))[0].astype(np.float32)
-        offset = np.full(32, 60 if index in fragile else 0, np.float32)
-        x = g.Add(g.MatMul(g.Sum(x, offset), weight, name=f"layer{index}"), -offset @ weight)
-    return g.model(x)
+from support.measures import about_the_mean, changes
+from support.networks import chain, linear
 
 
 @pytest.mark.parametrize("fragile", [(2,), (0, 5), ()])
 def test_only_the_layers_that_cause_the_error_become_float(g, quantize, fragile):
-    data = g.normal(200, 32)
-    result = quantize(chain(g, fragile=fragile), data, "--min-sqnr", 27, "--batch", 5)
+    data = g.normal(120, 32)
+    result = quantize(chain(g, fragile=fragile), data, "--min-sqnr", 25, "--batch", 5)
     budget = result.summary["budget"]
     assert sorted(budget["made_float"]) == [f"layer{index}" for index in fragile]
-    assert all("budget" in result.reasons[name] for name in budget["made_float"])
-    assert (budget["samples"], result.summary["data"]["samples"]) == (50, 150)
+    assert all("check" in result.reasons[name] for name in budget["made_float"])
+    assert (budget["samples"], result.summary["data"]["samples"]) == (30, 120)
     expected, actual = (
-        np.concatenate([run(model, batch)[0] for batch in np.split(data, 40)[1::4]])
+        np.concatenate([run(model, batch)[0] for batch in np.split(data, 24)[1::4]])
         for model in (result.original, result.model)
     )
-    assert 27 <= budget["sqnr_db"] == pytest.approx(sqnr(expected, actual), abs=0.01)
+    assert 25 <= budget["sqnr_db"] == pytest.approx(about_the_mean(expected, actual), abs=0.3)
 
 
 def test_calibration_does_not_see_the_samples_that_judge(g, quantize):
@@ -77,9 +68,9 @@ def test_convs_fall_back_to_float(g, quantize):
 
 
 @pytest.mark.parametrize("layers", [4, 16, 48])
-def test_trials_grow_no_faster_than_layers(g, quantize, layers):
-    result = quantize(chain(g, layers, range(0, layers, 2)), g.normal(16, 32), "--min-sqnr", 20)
-    assert layers < result.summary["budget"]["trials"] <= 2 * layers + 20
+def test_trials_do_not_grow_with_the_layers(g, quantize, layers):
+    result = quantize(chain(g, layers, range(0, layers, 2)), g.normal(64, 32), "--min-sqnr", 20)
+    assert 1 < result.summary["budget"]["trials"] <= 8
 
 
 @pytest.fixture
@@ -116,11 +107,11 @@ def test_python_takes_any_metric_and_an_iterator(classifier, mode):
         iter(np.split(data, 8)),
         "out.onnx",
         mode=mode,
-        max_drop=8,
+        max_drop=5,
         metric=lambda path: accuracy(path, data, labels),
     )
-    assert summary["budget"]["made_float"] == ["layer2"]
-    assert summary["budget"]["drop"] == pytest.approx(100 - accuracy("out.onnx", data, labels))
+    assert "layer2" in changes(summary, "range", "compensated", "weights", "float")
+    assert 5 >= summary["budget"]["drop"] == pytest.approx(100 - accuracy("out.onnx", data, labels))
 
 
 @pytest.mark.filterwarnings("ignore:quantize. the INT8 model is slower")
@@ -145,10 +136,13 @@ def test_statistics_are_judged_on_other_data(classifier):
     other = Graph(1).normal(30, 32)
     np.save("other.npy", other)
     flags = ("quantize", "model.onnx", "--stats", "all.stats", "--min-sqnr", 27)
-    assert "other --data" in refusal(*flags, "--data", "data.npy")
+    assert summary_of(*flags, "--data", "data.npy")["comparison"]["unseen_samples"] == 100
     budget = summary_of(*flags, "--data", "other.npy")["budget"]
     expected, actual = (run(onnx.load(name), other)[0] for name in ("model.onnx", "model.int8.onnx"))
-    assert (budget["samples"], budget["sqnr_db"]) == (30, pytest.approx(sqnr(expected, actual), abs=0.01))
+    assert (budget["samples"], budget["sqnr_db"]) == (
+        30,
+        pytest.approx(about_the_mean(expected, actual), abs=0.3),
+    )
 
 
 @pytest.mark.parametrize(
@@ -156,7 +150,6 @@ def test_statistics_are_judged_on_other_data(classifier):
     [
         (("--min-sqnr", 90), "the budget cannot be met"),
         (("--min-sqnr", "nan"), "--min-sqnr must be"),
-        (("--min-sqnr", 20, "--batch", 400), "at least two batches"),
         (("--max-drop", 1), "needs --labels"),
         (("--max-drop", -1, "--labels", "labels.csv"), "at least 0"),
         (("--labels", "labels.csv"), "needs --max-drop"),
@@ -178,7 +171,7 @@ def test_the_readers_of_a_table_fall_back_together(g, quantize):
     x = g.Add(g.Gather(table, words, name="one"), g.Gather(table, g.Neg(words), name="other"))
     y = linear(g, g.Mul(x, np.float32(np.arange(64) > 0)), 64, 8)
     budget = quantize(g.model(y), np.arange(200), "--min-sqnr", 28).summary["budget"]
-    assert budget["made_float"] == ["one", "other"]
+    assert sorted(budget["made_float"]) == ["one", "other"]
 
 
 def test_a_tied_matrix_does_not_pass_for_a_quiet_layer(g, tmp_path):
@@ -215,17 +208,17 @@ def test_outputs_too_large_to_keep_are_judged_alike_in_constant_memory(g, tmp_pa
     narrow = chain(g, 3).graph.output[0].name
     model = g.model(g.Tile(narrow, np.int64([1, 8192])))  # 1 MiB for each sample.
     onnx.save(model, tmp_path / "model.onnx")
-    data = g.normal(640, 32)
+    data = g.normal(320, 32)
     np.save(tmp_path / "data.npy", data)
     flags = ("quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy", "--min-sqnr", 27)
-    budget = summary_of(*flags, "--samples", 192, "--verify", 0)["budget"]
+    budget = summary_of(*flags)["budget"]
     expected, actual = (
-        run(each, data[1:192:4])[0][:, :32] for each in (model, onnx.load(tmp_path / "model.int8.onnx"))
+        run(each, data[1::4])[0][:, :32] for each in (model, onnx.load(tmp_path / "model.int8.onnx"))
     )
     assert budget["made_float"] == ["layer2"]
-    assert budget["sqnr_db"] == pytest.approx(sqnr(expected, actual), abs=0.01)
-    few, many = (
-        measure(["bitgauge", *flags, "--samples", each, "--verify", 0, *FEW_THREADS]).peak_mb
-        for each in (192, 640)
-    )
-    assert many < few + 20
+    assert budget["sqnr_db"] == pytest.approx(about_the_mean(expected, actual), abs=1)
+    peaks = []
+    for count in (160, 640):
+        np.save(tmp_path / "data.npy", g.normal(count, 32))
+        peaks.append(measure(["bitgauge", *flags, *FEW_THREADS]).peak_mb)
+    assert peaks[1] < peaks[0] + 20

@@ -59,10 +59,10 @@ def test_a_link_out_of_the_folder_is_refused(split, linked):
     ids=["within the folder", "to the folder", "as in the Hugging Face cache"],
 )
 def test_links_that_stay_with_the_model_are_followed(split, links):
-    summary_of("quantize", "model.onnx", "--data", "data.npy", "--verify", 0)
+    summary_of("quantize", "model.onnx", "--data", "data.npy", "--verify", 4)
     for path, to in links.items():
         move_and_link(Path(path), to)
-    assert summary_of("quantize", split, *FLAGS)["comparison"]["samples"] == 4
+    assert summary_of("quantize", split, *FLAGS)["verdict"]["status"] == "passed"
     assert Path("out.onnx").read_bytes() == Path("model.int8.onnx").read_bytes()
 
 
@@ -76,7 +76,7 @@ def test_a_hub_cache_may_link_on_into_its_shared_store_and_no_further(split, sto
     move_and_link(snapshot / "weights/all.bin", repository / "blobs/c9e1")
     move_and_link(repository / "blobs/c9e1", Path(store) / "c9e1")
     if store == "hub/blobs/c9":
-        assert summary_of("quantize", snapshot / "model.onnx", *FLAGS)["comparison"]["samples"] == 4
+        assert summary_of("quantize", snapshot / "model.onnx", *FLAGS)["verdict"]["status"] == "passed"
     else:
         assert "outside the model's folder" in refusal("quantize", snapshot / "model.onnx", *FLAGS)
 

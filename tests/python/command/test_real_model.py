@@ -21,7 +21,7 @@ def test_resnet18_keeps_its_accuracy_on_integer_kernels(tmp_path):
     comparison = summary_of(
         "evaluate", model, output, "--data", evaluation, "--labels", evaluation / "labels.csv"
     )["comparison"]
-    assert comparison["outputs"][0]["sqnr_db"] > 30
+    assert comparison["outputs"][0]["measures"][0]["value"] < 0.01
     assert comparison["top1_agreement"] > 0.94
     assert comparison["int8_accuracy"] >= comparison["float_accuracy"] - 0.01 > 0.7
 

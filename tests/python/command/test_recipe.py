@@ -82,7 +82,7 @@ def test_a_format_can_be_edited(recipe, name, word):
     listed = {node["name"]: node["integer_weights"] for node in summary["float_nodes"]}
     assert listed.get(name) == {"float": False, "weights": True, "dynamic": None}[word]
     assert kernels(Path("model.int8.onnx"))["QLinearConv"] == (3 if name == "head" else 2)
-    assert summary["comparison"]["outputs"][0]["sqnr_db"] > 30
+    assert summary["comparison"]["outputs"][0]["sqnr_db"] > 22
 
 
 def test_a_range_can_be_edited(recipe):

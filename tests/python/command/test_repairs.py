@@ -149,7 +149,7 @@ def test_statistics_alone_take_rescaled_ranges_from_the_extremes_of_channels():
     assert (summary["repairs"]["smoothed_tensors"], summary["repairs"]["second_pass"]) == (2, False)
     assert summary["comparison"]["outputs"][0]["sqnr_db"] > 27
     for count in (2, 5):
-        assert written("--stats", *shards(count))[0] == model
+        assert written("--stats", *shards(count), "--mode", "static")[0] == model
 
 
 @pytest.mark.parametrize("pool", ["GlobalAveragePool", "ReduceMean"])

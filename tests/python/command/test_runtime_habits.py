@@ -8,9 +8,10 @@ import onnxruntime
 import pytest
 
 import bitgauge
-from bench.runtime import kernels, sqnr
+from bench.runtime import kernels
 from support.command import refusal, summary_of
 from support.graphs import FLOAT_LAYERS, parsed, run, stored
+from support.measures import divergences, figures
 from support.networks import encoder, sentences
 
 MAPS = (32, 16, 9, 9)
@@ -99,7 +100,7 @@ def test_scores_in_a_map_are_compared_and_strings_pass_through(g, tmp_path):
     assert list(echo) == list(feeds["words"])
     (output,) = summary["comparison"]["outputs"]
     scores = (np.array([list(each.values()) for each in maps]) for maps in (expected, actual))
-    assert output["sqnr_db"] == pytest.approx(sqnr(*scores), abs=0.1)
+    assert figures(output)["divergence"] == pytest.approx(divergences(*map(np.log, scores)).mean(), rel=0.01)
     assert summary["integer_nodes"]["MatMul"] == 2
 
 
@@ -117,7 +118,7 @@ def test_a_string_input_is_fed_from_a_file_and_from_python(g, quantize, tmp_path
     result = quantize(model, words, "--method", "minmax")
     assert result.sqnr() > 30
     path, output = tmp_path / "run0/model.onnx", tmp_path / "again.onnx"
-    bitgauge.quantize(path, [{"x": [word]} for word in words], output, method="minmax")
+    bitgauge.quantize(path, [{"x": [word]} for word in words], output, method="minmax", verify=0)
     assert onnx.load(output) == result.model
     with pytest.raises(TypeError, match="'x' needs strings, but got int64"):
         bitgauge.quantize(path, np.arange(3), output)

@@ -105,8 +105,9 @@ def test_mpi_gives_the_same_bytes_and_one_summary(photos, ranks):
     )
     assert done.returncode == 0, done.stderr
     summary = json.loads(done.stdout)
-    assert (Path("mpi.onnx").read_bytes(), summary["data"]["samples"]) == quantized("--data", photos, *COMMON)
-    assert summary["comparison"]["samples"] == 20
+    alone = summary_of("quantize", "model.onnx", "--data", photos, *COMMON)
+    assert Path("mpi.onnx").read_bytes() == Path("model.int8.onnx").read_bytes()
+    assert summary["comparison"]["outputs"] == alone["comparison"]["outputs"]
 
 
 @pytest.mark.parametrize(("broken", "rank"), [("00.png", 0), ("04.png", 1), ("17.png", 2)])
@@ -128,13 +129,11 @@ def test_different_data_merges_like_its_union(files):
     assert quantized("--stats", "a.stats", "b.stats") == quantized("--data", "data.npy", *COMMON)
 
 
-def test_a_missing_shard_and_missing_data_get_warnings(files):
+def test_a_missing_shard_gets_a_warning(files):
     first, _, last = shards(3)
-    summary = summary_of("quantize", "model.onnx", "--stats", first, last)
-    assert summary["warnings"] == [
-        '1 shard(s) of "data.npy" are missing: 1/3',
-        "verification was skipped, because there is no --data",
-    ]
+    summary = summary_of("quantize", "model.onnx", "--stats", first, last, "--mode", "static")
+    assert summary["warnings"] == ['1 shard(s) of "data.npy" are missing: 1/3']
+    assert summary["verdict"]["status"] == "unchecked"
     assert (
         summary_of("quantize", "model.onnx", "--stats", first, "--data", "data.npy")["comparison"]["samples"]
         == 32
@@ -205,7 +204,16 @@ def test_a_version_1_file_still_opens(tmp_path):
     """32 samples that run evenly from -1 to 3, through an identity layer and a Relu. Never rewrite it."""
     model, statistics = FIXTURES / "version1.onnx", FIXTURES / "version1.stats"
     summary = summary_of(
-        "quantize", model, "--stats", statistics, "-o", tmp_path / "out.onnx", "--method", "minmax"
+        "quantize",
+        model,
+        "--stats",
+        statistics,
+        "-o",
+        tmp_path / "out.onnx",
+        "--method",
+        "minmax",
+        "--mode",
+        "static",
     )
     assert (summary["data"]["samples"], summary["float_nodes"]) == (32, [])
     written = onnx.load(tmp_path / "out.onnx")
@@ -247,5 +255,5 @@ def test_a_version_1_file_with_every_section_still_opens_whole(tmp_path, monkeyp
     (fresh,) = shards(1)
     assert quantized("--stats", stored) == quantized("--stats", fresh)
     assert without_channels(stored) == without_channels(fresh) != quantized("--stats", stored)
-    summary = summary_of("quantize", "model.onnx", "--stats", stored)
+    summary = summary_of("quantize", "model.onnx", "--stats", stored, "--mode", "static")
     assert (summary["data"]["samples"], summary["repairs"]["smoothed_tensors"]) == (32, 1)

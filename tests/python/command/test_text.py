@@ -7,6 +7,7 @@ import pytest
 from bench.runtime import sqnr
 from support.command import refusal, summary_of
 from support.graphs import FLOAT_LAYERS, Graph, input_range, run
+from support.measures import about_the_mean
 from support.networks import encoder, linear, sentences
 
 
@@ -27,7 +28,7 @@ def test_padding_changes_no_range(g, quantize):
     [("attention_mask", np.int32), ("input_mask", np.float32), ("mask", np.bool_), ("weights", np.int64)],
 )
 @pytest.mark.parametrize("flat", [False, True])
-def test_a_mask_is_known_by_its_name(g, quantize, name, dtype, flat):
+def test_a_mask_whose_use_tells_nothing_is_known_by_its_name(g, quantize, name, dtype, flat):
     x, mask = g.input(["n", 6, 8]), g.input(["n", 6], name, dtype)
     y = linear(g, g.Reshape(x, np.int64([-1, 8])) if flat else x, 8, 4, "layer")
     real = g.random.random((20, 6)) < 0.7
@@ -37,13 +38,81 @@ def test_a_mask_is_known_by_its_name(g, quantize, name, dtype, flat):
     assert (input_range(result.model, "layer")[1] < 2) == (name != "weights")
 
 
+HIDING = {
+    "added": (
+        lambda g, scores, m: g.Add(scores, g.Mul(g.Sub(np.float32(1), g.Cast(m, to=1)), np.float32(-1e4))),
+        True,
+    ),
+    "ones are padding": (
+        lambda g, scores, m: g.Add(g.Mul(g.Cast(m, to=1), np.float32(-3e38)), scores),
+        False,
+    ),
+    "filled": (lambda g, scores, m: g.Where(g.Equal(m, np.int64(0)), np.float32(-np.inf), scores), True),
+    "kept": (lambda g, scores, m: g.Where(g.Not(g.Cast(m, to=9)), scores, np.float32(-1e9)), False),
+}
+
+
+def attend(g, queries, keys, mask, hide=HIDING["added"][0]):
+    scores = g.MatMul(queries, g.Transpose(keys, perm=[0, 2, 1]))
+    return g.MatMul(g.Softmax(hide(g, scores, g.Unsqueeze(mask, np.int64([1])))), keys)
+
+
+def padded(g, length):
+    real = np.tile(np.arange(6) < length, (8, 1))
+    return np.where(real[..., None], g.random.uniform(-1, 1, (8, 6, 8)), 500).astype(np.float32), np.int64(
+        real
+    )
+
+
+@pytest.mark.parametrize("form", HIDING)
+def test_a_mask_is_known_by_how_attention_uses_it(g, quantize, form):
+    hide, ones_are_real = HIDING[form]
+    x = linear(g, g.input(["n", 6, 8]), 8, 8, "layer")
+    values, real = padded(g, 2)
+    y = attend(g, x, x, g.input(["n", 6], "second", np.int64), hide)
+    result = quantize(g.model(y), {"x": values, "second": real if ones_are_real else 1 - real})
+    assert 0.9 < input_range(result.model, "layer")[1] < 2
+
+
+def test_a_mask_is_known_by_a_sum_over_positions(g, quantize):
+    x = linear(g, g.input(["n", 6, 8]), 8, 8, "layer")
+    weights = g.Unsqueeze(g.Cast(g.input(["n", 6], "second", np.int64), to=1), np.int64([2]))
+    values, real = padded(g, 2)
+    result = quantize(g.model(g.ReduceSum(g.Mul(x, weights), np.int64([1]))), {"x": values, "second": real})
+    assert input_range(result.model, "layer")[1] < 2
+
+
+@pytest.mark.parametrize("by_product", [False, True])
+def test_a_mask_whose_zeros_are_the_gaps_to_fill_hides_nothing(g, quantize, by_product):
+    x = g.input(["n", 6, 8])
+    known = g.Unsqueeze(g.input(["n", 6], "mask", np.int64), np.int64([2]))
+    guess, share = linear(g, x, 8, 8, "layer"), g.Cast(known, to=1)
+    if by_product:
+        y = g.Add(g.Mul(x, share), g.Mul(guess, g.Sub(np.float32(1), share)))
+    else:
+        y = g.Where(g.Cast(known, to=9), x, guess)
+    values, real = padded(g, 2)
+    assert input_range(quantize(g.model(y), {"x": values, "mask": real}).model, "layer")[1] > 400
+
+
+def test_each_of_two_masks_applies_to_its_own_sequence(g, quantize):
+    source, target = (linear(g, g.input(["n", 6, 8], name), 8, 8, f"of_{name}") for name in "ab")
+    first, second = (g.input(["n", 6], name, np.int64) for name in ("a_mask", "b_mask"))
+    y = attend(g, attend(g, target, target, second), attend(g, source, source, first), first)
+    data = dict(zip(("a", "a_mask", "b", "b_mask"), (*padded(g, 2), *padded(g, 5)), strict=True))
+    data["b"][:, 4] = 3
+    result = quantize(g.model(y), data, "--method", "minmax")
+    assert [input_range(result.model, f"of_{name}")[1] for name in "ab"] == pytest.approx([1, 3], abs=0.1)
+
+
 def test_the_error_and_the_cosine_leave_padding_out(g, quantize):
     data = sentences(g)
     result = quantize(encoder(g), data, "--verify", 16, "--batch", 4)
     (expected,), (actual,) = run(result.original, data), run(result.model, data)
     real = data["attention_mask"] == 1
     (output,) = result.summary["comparison"]["outputs"]
-    assert output["sqnr_db"] == pytest.approx(sqnr(expected[real], actual[real]), abs=0.05)
+    unpadded = ([row[mask] for row, mask in zip(each, real, strict=True)] for each in (expected, actual))
+    assert output["sqnr_db"] == pytest.approx(about_the_mean(*unpadded), abs=0.05)
     assert sqnr(expected, actual) < 5
     pairs = [(a[mask].ravel(), b[mask].ravel()) for a, b, mask in zip(expected, actual, real, strict=True)]
     cosine = np.mean([a @ b / np.linalg.norm(a) / np.linalg.norm(b) for a, b in pairs])
@@ -91,7 +160,7 @@ def test_a_dynamic_model_for_vnni_is_verified_without_this_hosts_saturation(quan
 def test_what_dynamic_mode_cannot_do_is_refused():
     assert "TensorRT" in refusal("quantize", "model.onnx", "--mode", "dynamic", "--target", "tensorrt")
     assert "--stats" in refusal("quantize", "model.onnx", "--mode", "dynamic", "--stats", "data.npy")
-    assert "--mode dynamic" in refusal("quantize", "model.onnx")
+    assert "needs --data" in refusal("quantize", "model.onnx", "--mode", "static")
 
 
 def test_channels_are_not_taken_for_tokens_where_there_are_as_many(g, quantize):
@@ -132,7 +201,7 @@ def test_the_error_leaves_out_tokens_and_never_channels(g, quantize, tmp_path, s
     result = quantize(g.model(y, g.Identity(mask)), data, "--verify", 8)
 
     expected, actual = run(result.original, data)[0], run(result.model, data)[0]
-    whole, first = sqnr(expected, actual), sqnr(expected[:, real], actual[:, real])
+    whole, first = about_the_mean(expected, actual, 0), about_the_mean(expected[:, real], actual[:, real])
     assert abs(whole - first) > 1
     folder = tmp_path / "run0"
     evaluated = summary_of(

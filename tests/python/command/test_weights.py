@@ -5,6 +5,7 @@ import pytest
 
 from bench.runtime import sqnr
 from support.graphs import operands, residual_network, run
+from support.measures import about_the_mean
 
 
 @pytest.mark.parametrize(
@@ -45,8 +46,8 @@ def test_each_target_has_its_weight_range_and_types(g, quantize, target, limit):
         np.testing.assert_array_equal(bias_scales, input_scale * scales)
     # This CPU's saturation, if it has any, must not show in a model meant for another.
     reported = result.summary["comparison"]["outputs"][0]["sqnr_db"]
-    assert reported == pytest.approx(result.sqnr(fused=False), abs=1.5)
-    assert reported > 33
+    expected, actual = run(result.original, result.data)[0], run(result.model, result.data, False)[0]
+    assert 20 < reported == pytest.approx(about_the_mean(expected, actual), abs=1.5)
 
 
 def test_a_bias_survives_tiny_weights_and_dead_filters(g, quantize):

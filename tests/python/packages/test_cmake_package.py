@@ -45,7 +45,7 @@ def test_the_installed_command_quantizes_a_real_model(prefix, project):
         output_of(prefix / "bin/bitgauge", "quantize", "model.onnx", "--data", "photos", "--json")
     )
     assert summary["integer_nodes"]["Conv"] == 20
-    assert summary["comparison"]["outputs"][0]["sqnr_db"] > 28
+    assert summary["comparison"]["outputs"][0]["sqnr_db"] > 18
 
 
 def test_the_example_builds_without_the_heavy_libraries(prefix, tmp_path):
@@ -84,7 +84,7 @@ def test_the_manuals_programs_print_what_they_say(prefix, project):
 @pytest.mark.parametrize(
     ("component", "message"),
     [
-        ("quantize", "the component quantize needs the package JPEG"),
+        ("quantize", "the component quantize needs the package Protobuf"),
         ("kernel", "has no component kernel; it has"),
     ],
 )

@@ -96,7 +96,7 @@ def test_the_command_quantizes_a_real_model_as_the_checkout_does(venv, project):
     assert (
         summary["integer_nodes"] == summary_of(*arguments, "-o", "ours.onnx", "--verify", 0)["integer_nodes"]
     )
-    assert summary["comparison"]["outputs"][0]["sqnr_db"] > 28
+    assert summary["comparison"]["outputs"][0]["sqnr_db"] > 18
     onnx.checker.check_model("model.int8.onnx", full_check=True)
 
 

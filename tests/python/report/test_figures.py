@@ -200,6 +200,7 @@ def test_activations_are_not_all_kept(tmp_path):
     onnx.save(g.model(x), tmp_path / "model.onnx")
     np.save(tmp_path / "data.npy", g.normal(1, 8, 256, 256))
     command = ["bitgauge", "quantize", tmp_path / "model.onnx", "--data", tmp_path / "data.npy", *FEW_THREADS]
+    command += ["--mode", "static"]
     with_report = measure([*command, "--report", tmp_path / "report.html"])
     assert with_report.peak_mb < measure(command).peak_mb + 50
     assert '"errors_missing":"","times_missing":""' in (tmp_path / "report.html").read_text()

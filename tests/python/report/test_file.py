@@ -12,6 +12,7 @@ from PIL import Image
 import bitgauge
 from support.command import refusal, summary_of
 from support.graphs import Graph, residual_network
+from support.networks import chain
 
 QUANTIZE = "quantize", "model.onnx", "--data", "data.npy"
 
@@ -86,7 +87,9 @@ def test_statistics_alone_give_the_histograms(read):
     assert "would replace" in refusal(
         "quantize", "model.onnx", "--stats", "all.stats", "--report", "all.stats"
     )
-    summary_of("quantize", "model.onnx", "--stats", "all.stats", "--report", "report.html")
+    summary_of(
+        "quantize", "model.onnx", "--stats", "all.stats", "--mode", "static", "--report", "report.html"
+    )
     page = read("report.html")
     assert (page.data["layers"], page.data["times"]) == ([], [])
     assert "no --data" in page.data["errors_missing"]
@@ -105,7 +108,7 @@ def test_python_writes_a_report_from_an_iterator(read):
 
 
 def test_a_sample_on_which_the_layers_fail_is_named(read):
-    """A white image asks for a missing row. It is among the report's 8 samples, but not the 9 verified."""
+    """A white image asks for a missing row. It is among the report's 8, but not the 9 that are checked."""
     g = Graph()
     x = g.input(["n", 3, 8, 8])
     row = g.Cast(g.ReduceMax(x, keepdims=0), to=onnx.TensorProto.INT64)
@@ -114,7 +117,28 @@ def test_a_sample_on_which_the_layers_fail_is_named(read):
     for number in range(72):
         Image.new("RGB", (8, 8), (130,) * 3).save(f"photos/{number:02}.png")
     summary_of("calibrate", "lookup.onnx", "--data", "photos", "-o", "grey.stats")
-    Image.new("RGB", (8, 8), "white").save("photos/09.png")
-    flags = "--stats", "grey.stats", "--data", "photos", "--verify", 9, "--report", "report.html"
+    Image.new("RGB", (8, 8), "white").save("photos/03.png")
+    flags = (
+        "--stats",
+        "grey.stats",
+        "--data",
+        "photos",
+        "--verify",
+        9,
+        "--mode",
+        "static",
+        "--report",
+        "report.html",
+    )
     summary_of("quantize", "lookup.onnx", *flags)
-    assert read("report.html").data["errors_missing"].startswith('on "09.png": the two models side by side')
+    assert read("report.html").data["errors_missing"].startswith('on "03.png": the two models side by side')
+
+
+def test_the_page_shows_the_check_and_what_the_search_changed(report):
+    g = Graph()
+    page = report(chain(g, 3, (1,), 600), g.normal(64, 32)).page
+    assert 'output "y" has' in page.data["cause"]
+    assert page.rows("outputs")["y"]["passed"]
+    (change,) = [row for row in page.data["changes"] if row["change"] == "weights"]
+    assert change["name"] == "layer1"
+    assert re.fullmatch(r"it caused about (9\d|100)% of the error", change["reason"])

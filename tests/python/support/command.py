@@ -25,7 +25,7 @@ def bitgauge(*arguments, **options):
 
 def summary_of(*arguments):
     done = bitgauge(*arguments, "--json")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return json.loads(done.stdout)
 
 

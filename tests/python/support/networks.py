@@ -70,3 +70,13 @@ def separable(g, activation, channels=32):
     weight = g.normal(channels, 1, 3, 3, scale=0.3) / sizes
     x = g.Conv(activate(x), weight, group=channels, pads=[1] * 4, name="depthwise")
     return g.model(g.conv(activate(x), channels, 16, size=1, name="project"))
+
+
+def chain(g, layers=6, fragile=(2,), size=60):
+    """A fragile layer's input rides on an offset that all channels share, so no repair can help it."""
+    x = g.input(["n", 32])
+    for index in range(layers):
+        weight = np.linalg.qr(g.normal(32, 32))[0].astype(np.float32)
+        offset = np.full(32, size if index in fragile else 0, np.float32)
+        x = g.Add(g.MatMul(g.Sum(x, offset), weight, name=f"layer{index}"), -offset @ weight)
+    return g.model(g.Identity(x, output="y"))

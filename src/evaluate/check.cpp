@@ -1,0 +1,255 @@
+#include "evaluate/check.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "calibrate/pass.h"
+#include "core/fail.h"
+#include "evaluate/bars.h"
+#include "evaluate/sessions.h"
+#include "evaluate/timing.h"
+#include "evaluate/verdict.h"
+#include "ir/files.h"
+#include "runtime/inputs.h"
+
+namespace bitgauge::evaluation {
+namespace {
+
+namespace fs = std::filesystem;
+using calibration::announce;
+using runtime::Session;
+
+/// Room for the class scores of some 8,000 ImageNet samples.
+constexpr std::size_t most_kept_bytes = std::size_t{32} << 20;
+/// What the outputs mean, and what is usual for them, is read from so many samples.
+constexpr std::int64_t first_look_samples = 32;
+constexpr std::int64_t most_worst_samples = 16;
+/// A model with so much too much noise, even by the good end of its figures, is far from passing.
+constexpr double hopeless_excess = 3;
+
+std::size_t bytes_of(std::span<const Tensor> tensors) {
+  std::size_t bytes = 0;
+  for (const Tensor& tensor : tensors) bytes += sizeof tensor + tensor.bytes().size();
+  return bytes;
+}
+
+/// `has_unseen` says whether the next sample may be one that calibration did not see.
+bool is_enough(const Effort& effort, const Scorecard& card, std::int64_t unseen, bool has_unseen) {
+  const std::int64_t done = card.samples();
+  const bool has_several = done >= bars::fewest_certain_samples;
+  if (effort.gives_up && has_several && excess(card.comparison(), Outlook::hopeful) > hopeless_excess)
+    return true;
+  // No range clips a sample that it was made for. So those may fail a model, but must not make up for the
+  // unseen.
+  if (!has_unseen && done == unseen && (has_several || (effort.gives_up && done > 1)) &&
+      excess(card.comparison(), effort.gives_up ? Outlook::cautious : Outlook::plain) > 1)
+    return true;
+  if (done < std::max<std::int64_t>(effort.least, 1) || (has_unseen && unseen < effort.unseen)) return false;
+  if (done >= effort.most) return true;
+  const Verdict verdict = verdict_of(card.comparison());
+  return verdict.certain || verdict.status == Verdict::Status::unchecked;
+}
+
+}  // namespace
+
+Original::Original(const ir::Model& model, OutputKinds given)
+    : path(model.header.files.front()), hints(find_hints(model)), kinds(std::move(given)), alignment(model) {
+  for (const auto& [name, kind] : kinds) {
+    if (hints.contains(name)) continue;
+    std::vector<std::string> names;
+    for (const ir::Graph::Port& output : model.main().outputs) names.push_back(quote(output.value->name));
+    fail<ValueError>("--output-kind names {}, but the outputs of {} are {}", quote(name), name_of(model),
+                     fmt::join(names, ", "));
+  }
+}
+
+Check::Check(Original original, CheckOptions options)
+    : original_(std::move(original)), options_(std::move(options)) {}
+
+const Session& Check::reference() {
+  if (reference_) return *reference_;
+  const std::string name = quote(original_.path.string());
+  if (!alignment().is_needed())
+    return *(reference_ =
+                 std::make_unique<Session>(original_.path, reference_options(options_.threads), name));
+  ir::Model model = ir::load(original_.path);
+  repeats_ = alignment().lead(model);
+  return *(reference_ = std::make_unique<Session>(model, reference_options(options_.threads), name));
+}
+
+void Check::close() {
+  reference_.reset();
+  other_.reset();
+}
+
+void Check::align(data::Batch& batch) {
+  if (!alignment().lengths().empty()) expected(kept_.size() + 1, batch);
+}
+
+std::span<const Tensor> Check::expected(std::size_t number, data::Batch& batch) {
+  if (number >= kept_.size()) {
+    latest_.clear();
+    latest_ = reference().run(batch.inputs).outputs;
+    if (number == kept_.size() && bytes_seen_ < most_kept_bytes) {
+      bytes_seen_ += bytes_of(latest_);
+      kept_.push_back(std::move(latest_));
+    }
+  }
+  const std::span<const Tensor> outputs = number < kept_.size() ? kept_[number] : latest_;
+  const std::size_t lengths = alignment().lengths().size();
+  for (const Tensor& length : outputs.last(lengths))
+    batch.inputs.push_back(runtime::contiguous_copy(length.view()));
+  return outputs.first(outputs.size() - lengths);
+}
+
+void Check::take_first_look() {
+  std::deque<data::Batch> batches;
+  std::vector<Run> runs;
+  std::int64_t samples = 0;
+  std::size_t input_bytes = 0;
+  const auto is_over = [&](bool) {
+    announce(options_.progress, "reading the outputs");
+    return samples >= std::clamp<std::int64_t>(options_.effort.least, 1, first_look_samples) ||
+           std::max(bytes_seen_, input_bytes) >= most_kept_bytes;
+  };
+  options_.samples.visit(options_.effort.least, is_over, [&](data::Batch& given, bool) {
+    data::Batch& batch = batches.emplace_back(std::move(given));
+    runs.push_back({batch, expected(runs.size(), batch)});
+    samples += batch.samples;
+    input_bytes += bytes_of(batch.inputs);
+  });
+  std::vector<std::string> names = reference().output_names();
+  names.resize(names.size() - alignment().lengths().size());
+  meanings_ = std::make_unique<Meanings>(reference().input_names(), std::move(names), original_.hints,
+                                         original_.kinds, runs);
+  if (options_.budget.metric) float_metric_ = metric(original_.path);
+}
+
+bool Check::leaves_outputs_out() const {
+  return meanings_->names.size() < original_.hints.size() + alignment().lengths().size();
+}
+
+double Check::metric(const fs::path& model) const {
+  const double value = options_.budget.metric(model);
+  if (!std::isfinite(value) && !float_metric_)
+    fail<ValueError>("the metric gave {} for the float model", value);
+  return std::isnan(value) ? -HUGE_VAL : value;
+}
+
+void Check::open(const fs::path& path, const std::string& name) {
+  const runtime::SessionOptions judging = judging_options(options_.target, options_.threads);
+  other_.reset();
+  other_path_ = path;
+  if (alignment().is_needed()) {
+    ir::Model model = ir::load(path);
+    alignment().follow(model);
+    other_ = std::make_unique<Session>(model, judging, name);
+  } else {
+    other_ = std::make_unique<Session>(path, judging, name);
+  }
+  const std::vector<std::string>& names = meanings_->names;
+  const std::vector<std::string>& theirs = other_->output_names();
+  if (names.size() != theirs.size())
+    fail("{} has {} outputs, but {} has {}", quote(original_.path.string()), names.size(), name,
+         theirs.size());
+  // By name where the names agree, and otherwise by position.
+  const bool by_name = std::ranges::is_permutation(names, theirs);
+  counterparts_.clear();
+  for (const std::string& output : names)
+    counterparts_.push_back(by_name ? std::ranges::find(theirs, output) - theirs.begin()
+                                    : counterparts_.size());
+}
+
+std::vector<Tensor> Check::actual(const data::Batch& batch) {
+  std::vector<Tensor> given = other_->run(batch.inputs).outputs;
+  std::vector<Tensor> ordered;
+  ordered.reserve(given.size());
+  for (const std::size_t index : counterparts_) ordered.push_back(std::move(given[index]));
+  return ordered;
+}
+
+void Check::keep_if_worst(data::Batch& batch, double strain) {
+  const auto place =
+      std::ranges::upper_bound(worst_strains_, strain, std::greater()) - worst_strains_.begin();
+  worst_strains_.insert(worst_strains_.begin() + place, strain);
+  worst_.insert(worst_.begin() + place, std::move(batch));
+  std::size_t count = 0;
+  for (std::int64_t samples = 0; count < worst_.size() && samples < most_worst_samples; ++count)
+    samples += worst_[count].samples;
+  worst_.resize(count);
+  worst_strains_.resize(count);
+}
+
+Comparison Check::run(const fs::path& model, const std::string& name, std::string_view stage) {
+  announce(options_.progress, "loading both models");
+  if (!meanings_) take_first_look();
+  if (!repeats_) {
+    reference_.reset();
+    kept_.clear();
+  }
+  open(model, name);
+
+  const Effort& effort = options_.effort;
+  auto card = std::make_unique<Scorecard>(*meanings_, options_.budget, options_.labels);
+  std::int64_t unseen = 0;
+  strains_.clear();
+  const auto is_over = [&](bool has_unseen) {
+    const std::int64_t done = card->samples();
+    announce(options_.progress, stage, done,
+             std::max(done, std::min(effort.least, options_.samples.samples)));
+    return is_enough(effort, *card, unseen, has_unseen);
+  };
+  options_.samples.visit(effort.least, is_over, [&](data::Batch& batch, bool is_unseen) {
+    const Run theirs{batch, expected(strains_.size(), batch)};
+    const double strain = strains_.emplace_back(card->add(theirs, actual(batch)));
+    if (is_unseen) unseen += batch.samples;
+    if (!first_scorecard_ && effort.gives_up) keep_if_worst(batch, strain);
+  });
+
+  Comparison comparison = card->comparison();
+  // Constants and shapes say nothing of the outputs that cannot be compared.
+  const auto is_exact = [](const OutputNoise& output) { return output.sqnr >= Power{}.decibels(); };
+  if (leaves_outputs_out() && std::ranges::all_of(comparison.outputs, is_exact)) comparison.outputs.clear();
+  comparison.simulated = !targets::get(options_.target).is_like_this_host();
+  if (options_.samples.unseen != Selection::Unseen::unknown) comparison.unseen_samples = unseen;
+  if (float_metric_)
+    comparison.drop = {Quantity::drop, *float_metric_ - metric(model), options_.budget.max_drop};
+  if (!first_scorecard_) first_scorecard_ = std::move(card);
+  return comparison;
+}
+
+void Check::finish(Comparison& comparison, const fs::path& model, const std::string& name,
+                   std::vector<std::string>& warnings) {
+  const runtime::SessionOptions plain = reference_options(options_.threads);
+  if (alignment().is_needed()) close();
+  if (!reference_)
+    reference_ = std::make_unique<Session>(original_.path, plain, quote(original_.path.string()));
+  if (other_path_ != model || comparison.simulated) other_.reset();
+  if (!other_) other_ = std::make_unique<Session>(model, plain, name);
+  const calibration::Pass first{
+      .dataset = options_.samples.dataset, .samples = options_.samples.samples, .enough = 1};
+  data::Batch batch;
+  first.run("", {}, [&](data::Batch& given) { batch = std::move(given); });
+  time_both(*reference_, *other_, batch, options_.progress, comparison);
+  close();
+
+  if (leaves_outputs_out() && comparison.outputs.empty())
+    warnings.emplace_back("no output that the layers affect holds numbers, so the error is not measured");
+  for (std::size_t index = 0; const std::string& output : meanings_->names) {
+    if (meanings_->readings[index++].kind != OutputKind::ignored && !leaves_outputs_out() &&
+        std::ranges::count(comparison.outputs, output, &OutputNoise::name) == 0)
+      warnings.push_back(fmt::format("output {} has no finite values to compare", quote(output)));
+  }
+  if (comparison.int8_time > comparison.float_time &&
+      targets::get(options_.target).abilities().is_onnx_runtime) {
+    warnings.push_back(
+        fmt::format("the INT8 model is slower on this host, {:.3g} ms against {:.3g}; `bitgauge profile "
+                    "--layers` shows where",
+                    comparison.int8_time.count(), comparison.float_time.count()));
+  }
+}
+
+}  // namespace bitgauge::evaluation

@@ -1,0 +1,20 @@
+// How the two models of a comparison are opened.
+#pragma once
+
+#include "runtime/session.h"
+#include "targets/target.h"
+
+namespace bitgauge::evaluation {
+
+inline runtime::SessionOptions reference_options(int threads) {
+  return {.threads = threads, .scores_in_maps = true};
+}
+
+/// Without integer kernels where this host's would saturate or do not exist.
+inline runtime::SessionOptions judging_options(Target target, int threads) {
+  return {.threads = threads,
+          .integer_kernels = targets::get(target).is_like_this_host(),
+          .scores_in_maps = true};
+}
+
+}  // namespace bitgauge::evaluation

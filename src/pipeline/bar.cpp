@@ -1,0 +1,69 @@
+#include "pipeline/bar.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/fail.h"
+#include "report/verdict_words.h"
+
+namespace bitgauge::pipeline {
+namespace {
+
+/// A rare sample can hold most of the error, so a verdict may seem clear too soon. Calibration has saved the
+/// time of these by leaving them out.
+constexpr std::int64_t fewest_unseen_samples = 128;
+/// A verdict that is still in doubt after so many samples is about a model that is at its bar.
+constexpr std::int64_t most_samples_in_doubt = 256;
+/// Signal-to-noise has settled long before. Accuracy has not, so it takes every unseen sample.
+constexpr std::int64_t most_sqnr_samples = 256;
+/// A metric brings its own samples, but the search needs some to find the layers at fault.
+constexpr std::int64_t fewest_budget_samples = 8;
+
+}  // namespace
+
+evaluation::Effort effort_for(const QuantizeOptions& options) {
+  const Budget& budget = options.budget;
+  const std::int64_t least = std::max(options.verify, has_limit(budget) ? fewest_budget_samples : 0);
+  const bool wants_certainty = mends(options) && !budget.max_drop;
+  std::int64_t unseen = mends(options) ? fewest_unseen_samples : 0;
+  if (budget.min_sqnr) unseen = most_sqnr_samples;
+  if (!budget.labels.empty()) unseen = std::numeric_limits<std::int64_t>::max();
+  return {.least = least,
+          .unseen = unseen,
+          .most = wants_certainty ? std::max(least, most_samples_in_doubt) : least,
+          .gives_up = mends(options)};
+}
+
+void give_up(const Comparison& comparison, const Budget& budget) {
+  const std::string failure = report::failure_text(comparison);
+  if (has_limit(budget) && failure.empty())
+    fail("the budget cannot be judged: no output is a tensor with a finite value on its samples");
+  if (has_limit(budget)) fail("the budget cannot be met: even with only one layer in INT8, {}", failure);
+  fail(
+      "no INT8 model passes the check: even with only one layer in INT8, {}; if that is the wrong way to "
+      "judge it, give "
+      "--output-kind or --min-sqnr, and to have the model anyway, --mode weights",
+      failure);
+}
+
+BudgetSummary summarise_budget(const Comparison& comparison, const std::optional<SearchSummary>& search,
+                               const Budget& budget) {
+  using Kind = SearchSummary::Change::Kind;
+
+  BudgetSummary result{.trials = 1};
+  if (budget.min_sqnr || !budget.metric) {
+    result.samples = comparison.samples;
+    if (!comparison.outputs.empty())
+      result.sqnr = std::ranges::min(comparison.outputs, {}, &OutputNoise::sqnr).sqnr;
+  }
+  if (comparison.drop) result.drop = comparison.drop->value;
+  if (!search) return result;
+  result.trials += search->trials;
+  for (const SearchSummary::Change& change : search->changes) {
+    if (change.kind >= Kind::dynamic)
+      (change.kind == Kind::dynamic ? result.made_dynamic : result.made_float).push_back(change.layer);
+  }
+  return result;
+}
+
+}  // namespace bitgauge::pipeline

@@ -1,0 +1,1 @@
+bitgauge_add_layer(search bitgauge_evaluate bitgauge_plan)
