@@ -20,6 +20,7 @@ from bitgauge._images import ImageFolder
 from bitgauge._quantize import batches_of
 from bitgauge.torch._engine import Wrapper
 from bitgauge.torch._trace import forward_parameters, positional_names, trace
+from bitgauge.torch._trace_check import compared
 
 #: How many batches are read ahead, to see which axes vary.
 _PEEKED = 8
@@ -134,12 +135,14 @@ class Int8Engine(Wrapper):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "float.onnx")
             inputs = example if arguments.by_name else tuple(example.values())
-            leaves, self._structure = pytree.tree_flatten(
-                trace(_in_float32_on_cpu(module), inputs, path, axes)
+            exact = _in_float32_on_cpu(module)
+            leaves, self._structure = pytree.tree_flatten(trace(exact, inputs, path, axes))
+            checked = compared(
+                itertools.chain(peeked, batches),
+                lambda batch: exact(**batch) if arguments.by_name else exact(*batch.values()),
+                OnnxEngine(path, "cpu", threads),
             )
-            self._engine = OnnxEngine._quantized(
-                path, itertools.chain(peeked, batches), device, threads, options
-            )
+            self._engine = OnnxEngine._quantized(path, checked, device, threads, options)
         # An object such as a cache of keys and values cannot come out of the ONNX model.
         self._leaves = [
             _TENSOR if isinstance(leaf, Tensor) else leaf if isinstance(leaf, int | float | str) else None

@@ -111,3 +111,27 @@ def test_torchscript_is_calibrated_on_a_dataset_of_single_samples(network, sampl
 def test_no_batches_are_refused(network):
     with pytest.raises(ValueError, match="gave no batch"):
         bitgauge.init_inference(network, torch.int8, calibration=iter([]))
+
+
+class Branching(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 0 else -x)
+
+
+def test_a_module_that_branches_on_its_values_is_refused():
+    positive = [torch.rand(4, 16) for _ in range(20)]
+    bitgauge.init_inference(Branching(16, 16), dtype=torch.int8, calibration=positive)
+    with pytest.raises(ValueError, match="on batch 20 the module gives another result than its trace"):
+        bitgauge.init_inference(
+            Branching(16, 16), dtype=torch.int8, calibration=iter([*positive, -positive[0]])
+        )
+
+
+class Sampling(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(x + torch.randn_like(x))
+
+
+def test_a_module_that_draws_random_numbers_is_not_taken_for_one_that_branches():
+    engine = bitgauge.init_inference(Sampling(16, 16), dtype=torch.int8, calibration=[torch.randn(32, 16)])
+    assert engine.summary["verdict"]["status"] == "passed"
