@@ -37,7 +37,8 @@ std::size_t bytes_of(std::span<const Tensor> tensors) {
 }
 
 /// `has_unseen` says whether the next sample may be one that calibration did not see.
-bool is_enough(const Effort& effort, const Scorecard& card, std::int64_t unseen, bool has_unseen) {
+bool is_enough(const Effort& effort, const Scorecard& card, std::int64_t unseen, bool has_unseen,
+               bool is_trial) {
   const std::int64_t done = card.samples();
   const bool has_several = done >= bars::fewest_certain_samples;
   if (effort.gives_up && has_several && excess(card.comparison(), Outlook::hopeful) > hopeless_excess)
@@ -49,6 +50,8 @@ bool is_enough(const Effort& effort, const Scorecard& card, std::int64_t unseen,
     return true;
   if (done < std::max<std::int64_t>(effort.least, 1) || (has_unseen && unseen < effort.unseen)) return false;
   if (done >= effort.most) return true;
+  // A search would sooner or later find a model whose doubt happens to vanish for a moment.
+  if (is_trial && done > std::max(effort.least, unseen)) return false;
   const Verdict verdict = verdict_of(card.comparison());
   return verdict.certain || verdict.status == Verdict::Status::unchecked;
 }
@@ -200,7 +203,7 @@ Comparison Check::run(const fs::path& model, const std::string& name, std::strin
     const std::int64_t done = card->samples();
     announce(options_.progress, stage, done,
              std::max(done, std::min(effort.least, options_.samples.samples)));
-    return is_enough(effort, *card, unseen, has_unseen);
+    return is_enough(effort, *card, unseen, has_unseen, first_scorecard_ != nullptr);
   };
   options_.samples.visit(effort.least, is_over, [&](data::Batch& batch, bool is_unseen) {
     const Run theirs{batch, expected(strains_.size(), batch)};
