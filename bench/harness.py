@@ -3,7 +3,7 @@
 import os
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,6 +83,23 @@ def race(
         for name, call in sides.items():
             times[name].append(once(call, repeats[name]))
     return {name: Timing.of(each) for name, each in times.items()}
+
+
+def rows_of_models(
+    rows: Callable[[str], Iterator[Row]], known: Collection[str], left_out: Collection[str] = ()
+) -> Iterator[Row]:
+    """For the models that BITGAUGE_MODELS names, or all. One that is skipped does not stop the others."""
+    names = os.environ.get("BITGAUGE_MODELS", "").replace(",", " ").split()
+    if unknown := set(names) - set(known):
+        raise ValueError(f"BITGAUGE_MODELS names {min(unknown)!r}, but the models are {', '.join(known)}")
+    skipped = []
+    for name in names or [name for name in known if name not in left_out]:
+        try:
+            yield from rows(name)
+        except Skip as reason:
+            skipped.append(f"{name}: {reason}")
+    if skipped:
+        raise Skip("; ".join(skipped))
 
 
 def clips(part: str) -> list[Path]:

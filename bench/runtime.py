@@ -11,11 +11,16 @@ import onnxruntime
 from numpy.typing import NDArray
 
 
-def session(model: Path | bytes, optimised: Path | None = None) -> onnxruntime.InferenceSession:
+def session_options() -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # Otherwise one session's threads go on spinning while the next is timed.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
+def session(model: Path | bytes, optimised: Path | None = None) -> onnxruntime.InferenceSession:
+    options = session_options()
     if optimised:
         options.optimized_model_filepath = str(optimised)
     return onnxruntime.InferenceSession(model, options)

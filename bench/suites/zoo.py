@@ -22,25 +22,17 @@ from bench.harness import Row, race, speed_row
 from bench.process import measure
 from bench.runtime import nodes_of, session
 from bench.zoo import peers, subjects
-from bench.zoo.command import Outcome, command, quantize
+from bench.zoo.command import command, quantize
 from bench.zoo.peers import Showing
-from bench.zoo.subject import Subject
+from bench.zoo.subject import SHRINKAGE, Subject
 from tools import text
 
-SHRINKAGE = 3
 #: In calibration passes.
 LONGEST_SEARCH = 20
 
 
 def peer_cell(others: Mapping[str, Showing], cell: Callable[[Showing], str]) -> str:
     return "; ".join(f"{name} {'failed' if each.failure else cell(each)}" for name, each in others.items())
-
-
-def status_row(subject: Subject, outcome: Outcome) -> Row:
-    verdict = outcome.summary.get("verdict", {})
-    said = verdict.get("status", "") + ("" if verdict.get("certain", True) else ", not certain")
-    note = verdict.get("text", outcome.complaint)
-    return Row(f"{subject.name}: exit status", said, "", abs(outcome.status), "", at_most=0, note=note)
 
 
 def task_rows(subject: Subject, others: Mapping[str, Showing]) -> Iterator[Row]:
@@ -111,7 +103,8 @@ def memory_row(subject: Subject) -> Row:
     batches = sorted(subject.batches("calibration"), key=lambda batch: -next(iter(batch.values())).size)
     many = sum(len(next(iter(batch.values()))) for batch in batches)
     with tempfile.TemporaryDirectory() as folder:
-        ours = [*command(subject), "-o", Path(folder) / "ours.onnx", "--samples"]
+        output = Path(folder) / "ours.onnx"
+        ours = [*command(subject.model, subject.data("calibration")), "-o", output, "--samples"]
         peaks = {samples: measure([*ours, samples]).peak_mb for samples in (many // 4, many)}
         largest = text.save(batches[:3], Path(folder) / "largest")
         plain = measure([sys.executable, plain_inference.__file__, subject.model, largest]).peak_mb
@@ -130,7 +123,7 @@ def memory_row(subject: Subject) -> Row:
 
 def judge(full: bool, subject: Subject) -> Iterator[Row]:
     outcome = quantize(subject)
-    yield status_row(subject, outcome)
+    yield outcome.row(subject.name)
     if not (outcome.summary and subject.quantized.exists()):
         return
     others = {} if os.environ.get("BITGAUGE_PEERS") == "0" else peers.of(subject)

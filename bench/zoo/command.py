@@ -1,10 +1,13 @@
-"""Our command on a model of the zoo, with nothing but `--data`."""
+"""Our command on a real model, with nothing but `--data`."""
 
 import json
 import subprocess
+import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from bench.harness import Row
 from bench.zoo.subject import Subject
 
 
@@ -15,17 +18,31 @@ class Outcome:
     summary: dict[str, Any]
     #: The last line of its standard error.
     complaint: str
+    seconds: float
+
+    def row(self, name: str) -> Row:
+        verdict = self.summary.get("verdict", {})
+        said = verdict.get("status", "") + ("" if verdict.get("certain", True) else ", not certain")
+        note = verdict.get("text", self.complaint)
+        return Row(f"{name}: exit status", said, "", abs(self.status), "", at_most=0, note=note)
 
 
-def command(subject: Subject) -> list[str]:
-    return ["bitgauge", "quantize", str(subject.model), "--data", str(subject.data("calibration"))]
+def command(model: Path, data: Path) -> list[str]:
+    return ["bitgauge", "quantize", str(model), "--data", str(data)]
+
+
+def run(model: Path, data: Path, output: Path) -> Outcome:
+    """Leaves the summary beside the output."""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    whole = [*command(model, data), "-o", str(output), "--json"]
+    start = time.perf_counter()
+    done = subprocess.run(whole, capture_output=True, text=True, check=False)
+    seconds, complaint = time.perf_counter() - start, done.stderr.strip().rpartition("\n")[2]
+    output.with_suffix(".json").write_text(done.stdout)
+    return Outcome(done.returncode, json.loads(done.stdout or "{}"), complaint, seconds)
 
 
 def quantize(subject: Subject) -> Outcome:
     """Leaves the model and its summary in the subject's folder."""
-    subject.folder.mkdir(parents=True, exist_ok=True)
     subject.quantized.unlink(missing_ok=True)
-    whole = [*command(subject), "-o", str(subject.quantized), "--json"]
-    done = subprocess.run(whole, capture_output=True, text=True, check=False)
-    subject.quantized.with_suffix(".json").write_text(done.stdout)
-    return Outcome(done.returncode, json.loads(done.stdout or "{}"), done.stderr.strip().rpartition("\n")[2])
+    return run(subject.model, subject.data("calibration"), subject.quantized)

@@ -39,9 +39,13 @@ def whisper() -> Any:
     return transformers.AutoModelForSpeechSeq2Seq.from_pretrained(models.WHISPER)
 
 
+def resampled(sound: Array, rate: int) -> Array:
+    return np.asarray(scipy.signal.resample_poly(sound, RATE, rate), np.float32)
+
+
 def features(name: str, sound: Array, rate: int) -> Batch:
-    resampled = scipy.signal.resample_poly(sound, RATE, rate).astype(np.float32)
-    return dict(processor(name).feature_extractor(resampled, sampling_rate=RATE, return_tensors="np"))
+    extractor = processor(name).feature_extractor
+    return dict(extractor(resampled(sound, rate), sampling_rate=RATE, return_tensors="np"))
 
 
 def recordings(name: str, part: str) -> Iterator[Batch]:

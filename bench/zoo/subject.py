@@ -16,6 +16,8 @@ from bench.zoo.tasks import Answers, Batch, Task
 from tools import text
 
 FOLDER = ROOT / "build" / "zoo"
+#: How many times smaller than float a model should become.
+SHRINKAGE = 3
 
 
 def stored(path: Path, make: Callable[[Path], object]) -> Path:

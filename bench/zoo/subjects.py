@@ -1,7 +1,6 @@
 """The models of the zoo, each with its samples and its targets."""
 
 import csv
-import os
 import random
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,7 +11,7 @@ import torch
 from PIL import Image
 
 from bench import peer_quantizer
-from bench.harness import Row, Skip, clips, images, prose
+from bench.harness import Row, Skip, clips, images, prose, rows_of_models
 from bench.zoo import boxes, printed, speech, tasks, transcripts, untrained_yolo, yolo
 from bench.zoo.subject import Subject
 from bench.zoo.tasks import Array, Batch, Task
@@ -175,15 +174,4 @@ def load(name: str) -> Subject:
 
 
 def rows_of_each(judge: Callable[[Subject], Iterator[Row]], full: bool) -> Iterator[Row]:
-    """For the models that BITGAUGE_MODELS names, or all. One that is skipped does not stop the others."""
-    names = os.environ.get("BITGAUGE_MODELS", "").replace(",", " ").split()
-    if unknown := set(names) - set(SUBJECTS):
-        raise ValueError(f"BITGAUGE_MODELS names {min(unknown)!r}, but the models are {', '.join(SUBJECTS)}")
-    skipped = []
-    for name in names or [name for name in SUBJECTS if full or name not in ONLY_IN_FULL]:
-        try:
-            yield from judge(load(name))
-        except Skip as reason:
-            skipped.append(f"{name}: {reason}")
-    if skipped:
-        raise Skip("; ".join(skipped))
+    return rows_of_models(lambda name: judge(load(name)), SUBJECTS, () if full else ONLY_IN_FULL)
