@@ -19,7 +19,15 @@ dependencies:
   - indicators
   - libjpeg-turbo
   - libpng
+  - libtiff
+  - libwebp-base
+  - giflib
   - libzip
+  - libiconv
+  - libutf8proc
+  - libsndfile
+  - mpg123
+  - soxr
   - zlib
   - libonnx=1.22
   - onnxruntime-cpp=1.24.2=*cpu*
@@ -43,6 +51,7 @@ dependencies:
   - onnx
   - onnxruntime=1.24.2=*cpu*
   - scikit-image
+  - tifffile
   - pysoundfile
   # Linters
   - clang-tools=22

@@ -10,6 +10,21 @@ endif()
 
 check_linker_flag(CXX -static-libstdc++ BITGAUGE_HAS_STATIC_LIBSTDCXX)
 
+# The environment's libsoxr links OpenMP. This puts a copy that does not where auditwheel looks first.
+if(TARGET bitgauge_data AND CMAKE_BUILD_RPATH)
+  find_program(BITGAUGE_PATCHELF patchelf REQUIRED)
+  set(folder ${PROJECT_BINARY_DIR}/soxr)
+  file(CONFIGURE OUTPUT soxr.map CONTENT "GOMP_4.0 {}; OMP_1.0 {}; OMP_3.0 {};\n")
+  add_library(soxr_serial SHARED python/bindings/wheel/soxr_serial.cpp)
+  set_target_properties(soxr_serial PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} CXX_VISIBILITY_PRESET default)
+  target_link_options(soxr_serial PRIVATE -nostdlib LINKER:--version-script=${PROJECT_BINARY_DIR}/soxr.map)
+  add_custom_command(TARGET soxr_serial POST_BUILD VERBATIM
+    COMMAND ${CMAKE_COMMAND} -E copy ${BITGAUGE_LIBSOXR} ${folder}/libsoxr.so.0
+    COMMAND ${BITGAUGE_PATCHELF} --replace-needed libgomp.so.1 libsoxr_serial.so ${folder}/libsoxr.so.0
+    COMMAND ${BITGAUGE_PATCHELF} --set-rpath $ORIGIN ${folder}/libsoxr.so.0)
+  list(PREPEND CMAKE_BUILD_RPATH ${folder})
+endif()
+
 function(bitgauge_install_in_wheel target folder)
   # The compiler's libstdc++ is newer than that of many systems, and theirs is loaded first.
   if(BITGAUGE_HAS_STATIC_LIBSTDCXX)

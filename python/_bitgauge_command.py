@@ -12,6 +12,8 @@ def main() -> None:
     runtime = find_spec("onnxruntime")
     if runtime and runtime.origin and not os.environ.get("BITGAUGE_ONNXRUNTIME"):
         os.environ["BITGAUGE_ONNXRUNTIME"] = os.path.dirname(runtime.origin)
+    if sys.executable and not os.environ.get("BITGAUGE_PYTHON"):
+        os.environ["BITGAUGE_PYTHON"] = sys.executable
     program = os.path.join(os.path.dirname(__file__), "bitgauge", "bin", "bitgauge")
     if not os.path.exists(program):
         sys.exit("bitgauge: this package has no command; install one that was built with BITGAUGE_ONNX=ON")

@@ -1,4 +1,4 @@
-// A JPEG or PNG file. The decoders are libraries; the orientation, the cropping and the resizing are ours.
+// An image file. The decoders, but for BMP, are libraries; orientation, cropping and resizing are ours.
 #include <vector>
 
 #include "data/dataset.h"

@@ -17,13 +17,13 @@ namespace bitgauge {
 
 struct FileSummary {
   std::filesystem::path path;
-  /// For a model, with its external data.
+  /// For a model, with its external data. For a folder, of the models in it that are used.
   std::uintmax_t bytes = 0;
 };
 
 struct DataSummary {
   std::filesystem::path path;
-  /// "images" or "arrays".
+  /// "images", "arrays", "text" or "sound".
   std::string kind;
   std::int64_t samples = 0;
   std::int64_t available = 0;
@@ -106,6 +106,8 @@ struct QuantizeSummary {
   std::filesystem::path recipe;
   Verdict verdict;
   std::optional<SearchSummary> search;
+  /// The files of a model's folder that the new folder lacks, such as other forms of the same weights.
+  std::vector<std::filesystem::path> left_out;
 };
 
 struct CalibrateSummary {

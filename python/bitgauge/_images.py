@@ -12,7 +12,7 @@ from bitgauge._keywords import data_options, keyword_errors
 
 
 class ImageFolder:
-    """The JPEG and PNG files below `path`, as float32 arrays of shape [batch, 3, height, width].
+    """The images below `path`, as float32 arrays of shape [batch, 3, height, width].
 
     It can be iterated many times, always in the same order. The options are those of the command, and the
     default is ImageNet's preprocessing, one image at a time. `workers` threads decode ahead.
@@ -29,6 +29,8 @@ class ImageFolder:
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         bgr: bool = False,
+        filter: str | None = None,
+        crop: float | None = None,
         samples: int | None = None,
         workers: int | None = None,
     ) -> None:
@@ -37,6 +39,7 @@ class ImageFolder:
         self._path = Path(path).absolute()
         self._options: dict[str, Any] = {"samples": samples, "batch": batch, "workers": workers}
         self._options |= {"size": size, "fit": fit, "pad": pad, "mean": mean, "std": std, "bgr": bgr}
+        self._options |= {"filter": filter, "crop": crop}
         with keyword_errors():
             self._images = _onnx.Images(data_options(self._path, **self._options))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bitgauge._arrays import capsule
 from bitgauge._images import ImageFolder
-from bitgauge._keywords import data_options, keyword_errors, without_flags
+from bitgauge._keywords import check_dict, data_options, keyword_errors, set_steps, set_text, without_flags
 
 
 def input_capsule(name: object, value: Any) -> Any:
@@ -20,7 +20,8 @@ def input_capsule(name: object, value: Any) -> Any:
         return capsule(value)
     except (TypeError, ValueError, BufferError) as error:
         what = getattr(value, "dtype", type(value).__name__)
-        raise TypeError(f"input {name!r} needs a dense array of numbers, but got {what}") from error
+        hint = "; text is tokenized only from a file, with a sample on each line" if what == "str" else ""
+        raise TypeError(f"input {name!r} needs a dense array of numbers, but got {what}{hint}") from error
 
 
 def _code_points(name: str, value: Any) -> Any:
@@ -52,6 +53,19 @@ def batches_of(data: Any, batch: int | None = None) -> Iterator[Any]:
         raise TypeError(f"the data must be a path or an iterable, but is {type(data).__name__}") from None
 
 
+def _is_several(batch: Any) -> bool:
+    return isinstance(batch, tuple | list) and len(batch) > 0 and hasattr(batch[0], "shape")
+
+
+def _array_names(batch: Any) -> list[str]:
+    """An array that goes by its place has an empty name."""
+    return (
+        [str(name) for name in batch]
+        if isinstance(batch, Mapping)
+        else [""] * (len(batch) if _is_several(batch) else 1)
+    )
+
+
 def _reader(batches: Iterator[Any]) -> Callable[[list[str], list[bool]], list[Any] | None]:
     numbers, end = itertools.count(), object()
 
@@ -66,8 +80,7 @@ def _reader(batches: Iterator[Any]) -> Callable[[list[str], list[bool]], list[An
             arrays = [batch[name] for name in names]
         else:
             # What follows the inputs, such as a loader's labels, is left aside.
-            several = isinstance(batch, tuple | list) and len(batch) > 0 and hasattr(batch[0], "shape")
-            arrays = list(batch[: len(names)]) if several else [batch]
+            arrays = list(batch[: len(names)]) if _is_several(batch) else [batch]
             if len(arrays) < len(names):
                 raise ValueError(
                     f"the model takes {names}, but batch {number} of the data has {len(arrays)} array(s)"
@@ -102,9 +115,18 @@ def quantize(
     recipe: str | os.PathLike[str] | None = None,
     save_recipe: str | os.PathLike[str] | None = None,
     output_kinds: Mapping[str, str] | None = None,
+    column: str | Iterable[str] = (),
+    tokenizer: str | os.PathLike[str] | None = None,
+    max_length: int | None = None,
+    rate: int | None = None,
+    state: Mapping[str, str] | None = None,
+    set: Mapping[str, float] | None = None,
+    chunk: int | None = None,
+    context: int | None = None,
 ) -> dict[str, Any]:
     """Calibrates an ONNX model, writes it in INT8, and returns the summary that the command prints as JSON.
 
+    `model` is an ONNX file, or its folder or name on the Hub, and then `output` is a folder too.
     `data` is a path, an `ImageFolder`, an array or dict of arrays, or an iterable of batches, which is
     read once. A batch is an array, a tuple of them in the model's order, or a dict by input name.
     It may be None, and the result is then unchecked.
@@ -115,6 +137,9 @@ def quantize(
     in units of `metric`, which is given the path of a model and returns its score, higher being better.
     `report` names an HTML page to write, with each layer's error, range and time.
     `save_recipe` names a JSON file to write every decision to, and `recipe` one to take them from.
+    `column`, `tokenizer` and `max_length` are for files of text, and `rate` for files of sound. `state` maps
+    outputs to the inputs that they feed, where their names do not tell, and `set` inputs to constants.
+    A streaming model gets `chunk` samples of sound in each step, after `context` earlier ones.
     """
     from bitgauge import _onnx
 
@@ -127,14 +152,11 @@ def quantize(
         raise ValueError('percentile needs method="percentile"')
     if metric is not None and not callable(metric):
         raise TypeError(f"metric must be a function of a model's path, but is {type(metric).__name__}")
-    if output_kinds is not None and not (
-        isinstance(output_kinds, Mapping)
-        and all(isinstance(word, str) for pair in output_kinds.items() for word in pair)
-    ):
-        raise TypeError(f"output_kinds must be a dict from names to kinds, but is {output_kinds!r}")
+    check_dict("output_kinds", output_kinds, str, "names to kinds")
     if max_drop is not None and metric is None and labels is None:
         raise ValueError("max_drop needs labels or a metric")
     next_batch = None
+    names: list[str] = []
     if data is None:
         options = data_options("")
     elif type(data) is ImageFolder:
@@ -144,9 +166,16 @@ def quantize(
     elif isinstance(data, str | os.PathLike):
         options = data_options(data, samples, batch)
     else:
-        options, next_batch = data_options("", samples), _reader(batches_of(data, batch))
+        options, batches = data_options("", samples), batches_of(data, batch)
         if labels is not None:
             raise ValueError("labels are for data in files; for other data, give a metric")
+        first = list(itertools.islice(batches, 1))
+        names = _array_names(first[0]) if first else []
+        next_batch = _reader(itertools.chain(first, batches))
+    if (column or tokenizer or max_length or rate) and (data is None or next_batch is not None):
+        raise ValueError("column, tokenizer, max_length and rate are for data in files")
+    set_text(options, column, tokenizer, max_length)
+    set_steps(options, rate, state, set, chunk, context)
     excluded = [exclude] if isinstance(exclude, str) else list(exclude)
     share = 99.99 if percentile is None else percentile
     with keyword_errors():
@@ -155,6 +184,7 @@ def quantize(
             Path(output),
             options,
             next_batch,
+            names,
             method,
             share,
             target,

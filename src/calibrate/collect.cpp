@@ -1,6 +1,7 @@
 #include "calibrate/collect.h"
 
 #include "core/fail.h"
+#include "data/driver.h"
 #include "observe/range_search.h"
 #include "passes/random_numbers.h"
 #include "runtime/observing_session.h"
@@ -41,12 +42,16 @@ void observe_tensors(const ir::Model& model, std::span<const runtime::Watch> wat
   passes::fix_random_numbers(repeatable);
   runtime::ObservingSession session(repeatable, watches, {threads});
   std::vector<runtime::Observed> apart(watches.size());
+  const auto run = [&](const data::Batch& batch) {
+    drive(pass.dataset.driver(), batch.inputs,
+          [&](std::span<const Tensor> inputs) { return session.run(inputs).outputs; });
+  };
   statistics.shard_samples = pass.run("calibrating", progress, [&](const data::Batch& batch) {
     if (hold_out == HoldOut::none || !is_held_out(batch)) {
-      session.run(batch.inputs);
+      run(batch);
     } else if (hold_out == HoldOut::apart) {
       session.exchange(apart);
-      session.run(batch.inputs);
+      run(batch);
       session.exchange(apart);
     }
   });

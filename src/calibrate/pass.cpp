@@ -19,7 +19,8 @@ DataSummary describe(const data::Dataset& dataset, const DataOptions& options) {
   const data::DatasetSummary& found = dataset.summary();
   return {.path = options.path,
           .kind = found.kind,
-          .samples = std::min(found.available, options.samples.value_or(found.available)),
+          .samples = std::min(found.available,
+                              options.samples.value_or(found.usual_limit.value_or(found.available))),
           .available = found.available,
           .skipped_files = found.skipped_files,
           .preprocessing = found.preprocessing};

@@ -10,6 +10,7 @@
 #include "cli/values.h"
 #include "core/fail.h"
 #include "core/names.h"
+#include "published/source.h"
 #include "runtime/session.h"
 
 namespace bitgauge::cli {
@@ -37,6 +38,24 @@ void add_numbers(CLI::App& app, const std::string& flag, std::vector<T>& field, 
   app.add_option(flag, field, help)->delimiter(',')->option_text(shown);
 }
 
+/// A flag that may be repeated, with one word each time.
+CLI::Option* add_each(CLI::App& app, const std::string& flag, const std::string& shown,
+                      const std::string& help, const std::function<void(const std::string&)>& add) {
+  const auto store = [add](const std::vector<std::string>& texts) { std::ranges::for_each(texts, add); };
+  return app.add_option_function<std::vector<std::string>>(flag, store, help)
+      ->allow_extra_args(false)
+      ->option_text(shown);
+}
+
+/// For a command that can do without samples.
+void make_data_optional(CLI::App& command) {
+  command.get_option("--data")->required(false);
+  for (const char* flag : {"--samples", "--workers", "--size", "--fit", "--crop", "--filter", "--pad",
+                           "--mean", "--std", "--bgr", "--column", "--tokenizer", "--max-length", "--rate",
+                           "--state", "--set", "--chunk", "--context"})
+    command.get_option(flag)->needs("--data");
+}
+
 void add_common(CLI::App& app, DataOptions& data, int& threads, bool& json) {
   app.add_option("--threads", threads, "Threads that run the model (default: one for each core)")
       ->type_name("N");
@@ -44,15 +63,18 @@ void add_common(CLI::App& app, DataOptions& data, int& threads, bool& json) {
 
   app.option_defaults()->group("DATA");
   app.add_option("--data", data.path,
-                 "A folder of JPEG and PNG images, a .npy or .npz file, or a folder of those")
+                 "Images, text (.txt, .jsonl, .csv), sound or arrays (.npy, .npz): a file or a folder")
       ->required()
       ->type_name("PATH");
-  app.add_option("--samples", data.samples, "Use at most N samples (default: all)")->type_name("N");
+  app.add_option("--samples", data.samples,
+                 "Use at most N samples (default: all; of text 512; of sound 128; for a decoder 64)")
+      ->type_name("N");
   app.add_option("--batch", data.batch, "Samples in one run (default: the model's fixed size, or 1)")
       ->type_name("N");
   app.add_option("--workers", data.workers, "Threads that read and decode ahead; 0 for none")->type_name("N");
 
-  app.option_defaults()->group("IMAGES (the default is ImageNet's preprocessing)");
+  app.option_defaults()->group(
+      "IMAGES (the default is the model's preprocessor_config.json, or ImageNet's preprocessing)");
   ImageOptions& image = data.image;
   app.add_option_function<std::vector<std::string>>(
          "--size", [&image](const auto& words) { image.size = parse_size(words); },
@@ -60,11 +82,38 @@ void add_common(CLI::App& app, DataOptions& data, int& threads, bool& json) {
       ->delimiter(',')
       ->option_text("N|HxW");
   add_choice<Fit>(app, "--fit", image.fit, "How an image takes that size (default: crop)");
+  app.add_option("--crop", image.crop, "The share of each side that --fit crop keeps (default: 0.875)")
+      ->type_name("SHARE");
+  add_choice<Filter>(app, "--filter", image.filter, "How it is resized (default: bilinear)");
   app.add_option("--pad", image.pad, "Pixel value around a letterboxed image (default: 114)")
       ->type_name("0..255");
   add_numbers(app, "--mean", image.mean, "M[,M,M]", "Subtracted from pixel/255 (default: 0.485,0.456,0.406)");
   add_numbers(app, "--std", image.std, "S[,S,S]", "Divides the result (default: 0.229,0.224,0.225)");
   app.add_flag("--bgr", image.bgr, "Feed channels as blue, green, red");
+
+  app.option_defaults()->group("TEXT AND SOUND");
+  app.add_option("--column", data.text.columns, "The column or key with the text, or the two with a pair")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->option_text("NAME[,NAME]");
+  app.add_option("--tokenizer", data.text.tokenizer,
+                 "A tokenizer's folder, file or Hub name (default: the model's)")
+      ->type_name("PATH");
+  app.add_option("--max-length", data.text.max_length,
+                 "The most tokens of one sample (default: the model's, up to 512)")
+      ->type_name("N");
+  app.add_option("--rate", data.rate, "The sample rate that the model wants, if no configuration gives it")
+      ->type_name("HZ");
+
+  app.option_defaults()->group("STATE");
+  StepOptions& steps = data.steps;
+  add_each(app, "--state", "OUT=IN", "An output that goes back into an input, if their names do not tell",
+           std::bind_front(add_state, std::ref(steps)));
+  add_each(app, "--set", "NAME=VALUE", "An input that holds one number",
+           std::bind_front(add_constant, std::ref(steps)));
+  app.add_option("--chunk", steps.chunk, "Samples of sound in one step (default: what the model takes)")
+      ->type_name("N");
+  app.add_option("--context", steps.context, "Earlier samples to repeat before each chunk")->type_name("N");
 }
 
 CLI::Option* add_labels(CLI::App& app, std::filesystem::path& labels, const std::string& use) {
@@ -74,15 +123,10 @@ CLI::Option* add_labels(CLI::App& app, std::filesystem::path& labels, const std:
 }
 
 void add_output_kinds(CLI::App& app, OutputKinds& kinds) {
-  const auto store = [&kinds](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) add_output_kind(kinds, text);
-  };
-  app.add_option_function<std::vector<std::string>>(
-         "--output-kind", store,
-         fmt::format("How to judge an output, if the guess is wrong: as {}",
-                     fmt::join(names_of<OutputKind>, ", ")))
-      ->allow_extra_args(false)
-      ->option_text("NAME=KIND");
+  add_each(app, "--output-kind", "NAME=KIND",
+           fmt::format("How to judge an output, if the guess is wrong: as {}",
+                       fmt::join(names_of<OutputKind>, ", ")),
+           std::bind_front(add_output_kind, std::ref(kinds)));
 }
 
 void add_budget(CLI::App& app, Budget& budget) {
@@ -95,9 +139,14 @@ void add_budget(CLI::App& app, Budget& budget) {
 CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
   CLI::App& command =
       *app.add_subcommand("quantize", "Write an ONNX model in INT8, calibrated and checked on your data");
-  command.add_option("model", options.model, "The float model")->required()->type_name("MODEL.onnx");
-  command.add_option("-o,--output", options.output, "Where to write (default: MODEL.int8.onnx)")
-      ->type_name("OUT.onnx");
+  command
+      .add_option("model", options.model, "The float model: an ONNX file, its folder, or its name on the Hub")
+      ->required()
+      ->type_name("MODEL");
+  command
+      .add_option("-o,--output", options.output,
+                  "Where to write (default: MODEL.int8.onnx, or the folder MODEL-int8)")
+      ->type_name("OUT");
   add_choice<RangeMethod>(command, "--method", options.method,
                           "How activation ranges are chosen (default: mse)");
   CLI::Option* percentile =
@@ -132,18 +181,14 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
   for (const char* flag : {"--method", "--target", "--mode"}) recipe->excludes(flag);
   add_common(command, options.data, options.threads, json);
   add_budget(command, options.budget);
-  command.get_option("--data")->required(false);
-  for (const char* flag :
-       {"--samples", "--batch", "--workers", "--size", "--fit", "--pad", "--mean", "--std", "--bgr"}) {
-    command.get_option(flag)->needs("--data");
-  }
+  make_data_optional(command);
+  command.get_option("--batch")->needs("--data");
   command.get_option("--samples")->excludes("--stats");
   command.footer("Example: bitgauge quantize resnet18.onnx --data photos/ -o resnet18.int8.onnx");
   command.callback([&options, percentile] {
     if (*percentile && options.method != RangeMethod::percentile)
       throw CLI::ValidationError("--percentile needs --method percentile");
-    if (options.output.empty())
-      options.output = std::filesystem::path(options.model).replace_extension(".int8.onnx");
+    if (options.output.empty()) options.output = published::usual_output(options.model);
   });
   return command;
 }
@@ -151,7 +196,10 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
 CLI::App& add_calibrate(CLI::App& app, CalibrateOptions& options, bool& json) {
   CLI::App& command =
       *app.add_subcommand("calibrate", "Save a model's statistics on your data, for `quantize --stats`");
-  command.add_option("model", options.model, "The float model")->required()->type_name("MODEL.onnx");
+  command
+      .add_option("model", options.model, "The float model: an ONNX file, its folder, or its name on the Hub")
+      ->required()
+      ->type_name("MODEL");
   command.add_option("-o,--output", options.output, "Where to write")->required()->type_name("PART.stats");
   const auto store_shard = [&options](const std::string& text) { options.shard = parse_shard(text); };
   command.add_option_function<std::string>("--shard", store_shard, "Take only part I of N; I counts from 0")
@@ -164,8 +212,8 @@ CLI::App& add_calibrate(CLI::App& app, CalibrateOptions& options, bool& json) {
 void add_evaluate(CLI::App& app, EvaluateCommand& options, bool& json) {
   CLI::App& command =
       *app.add_subcommand("evaluate", "Compare a float model and an INT8 model: error, agreement and speed");
-  command.add_option("float", options.float_model, "The reference")->required()->type_name("FLOAT.onnx");
-  command.add_option("int8", options.int8_model, "The model to judge")->required()->type_name("INT8.onnx");
+  command.add_option("float", options.float_model, "The reference")->required()->type_name("FLOAT");
+  command.add_option("int8", options.int8_model, "The model to judge")->required()->type_name("INT8");
   add_labels(command, options.labels, "accuracy");
   command.add_flag("--check", options.check, "Exit with 3 unless the model passes");
   add_output_kinds(command, options.output_kinds);
@@ -176,22 +224,16 @@ void add_evaluate(CLI::App& app, EvaluateCommand& options, bool& json) {
 CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
   CLI::App& command =
       *app.add_subcommand("profile", "Time a model, or two in turn, and show where the time goes");
-  command.add_option("model", options.model, "The model to time")->required()->type_name("MODEL.onnx");
-  command.add_option("other", options.other, "A model to compare with it")->type_name("OTHER.onnx");
+  command.add_option("model", options.model, "The model to time")->required()->type_name("MODEL");
+  command.add_option("other", options.other, "A model to compare with it")->type_name("OTHER");
   const auto store_device = [&options](const std::string& text) {
     options.device = runtime::parse_device("--device", text);
   };
   command.add_option_function<std::string>("--device", store_device, "Where the models run (default: cpu)")
       ->type_name("cpu|cuda");
-  command
-      .add_option_function<std::vector<std::string>>(
-          "--shape",
-          [&options](const auto& texts) {
-            for (const std::string& text : texts) add_shape(options, text);
-          },
-          "The shape of a random input that has dynamic axes; repeat it for each")
-      ->allow_extra_args(false)
-      ->option_text("[NAME=]AxBx...");
+  add_each(command, "--shape", "[NAME=]AxBx...",
+           "The shape of a random input that has dynamic axes; repeat it for each",
+           std::bind_front(add_shape, std::ref(options)));
   command
       .add_option("--runs", options.runs,
                   "Timed runs of each model (default: what fits in 2 s each, 10 to 1000)")
@@ -204,7 +246,8 @@ CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
                   "Fail unless OTHER is at least X times as fast as MODEL")
       ->type_name("X");
   add_common(command, options.data, options.threads, json);
-  command.get_option("--data")->required(false)->excludes("--shape");
+  make_data_optional(command);
+  command.get_option("--data")->excludes("--shape");
   command.remove_option(command.get_option("--batch"));
   command
       .add_option("--batch", options.batches, "Batch sizes to time (default: the model's fixed size, or 1)")
@@ -212,8 +255,7 @@ CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
       ->allow_extra_args(false)
       ->option_text("N[,N...]")
       ->group("DATA");
-  for (const char* flag : {"--samples", "--workers", "--size", "--fit", "--pad", "--mean", "--std", "--bgr"})
-    command.get_option(flag)->needs("--data");
+
   command.footer("Example: bitgauge profile resnet18.onnx resnet18.int8.onnx --batch 16,8,4,2,1 --layers");
   command.callback([&options] {
     if (!options.min_speedup) return;

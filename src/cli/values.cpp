@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 #include "core/fail.h"
 #include "core/names.h"
+#include "data/text.h"
 
 namespace bitgauge::cli {
 namespace {
@@ -25,7 +26,7 @@ std::vector<std::string> split(std::string_view text, char separator) {
 }
 
 /// Always decimal: schedulers pad numbers with zeros.
-bool parse_integer(std::string_view text, std::int64_t& value) {
+bool parse_number(std::string_view text, auto& value) {
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   return error == std::errc() && end == text.end();
 }
@@ -36,7 +37,7 @@ std::vector<std::int64_t> parse_size(const std::vector<std::string>& words) {
   std::vector<std::int64_t> size;
   for (const std::string& word : words) {
     for (const std::string& part : split(word, 'x')) {
-      if (!parse_integer(part, size.emplace_back()))
+      if (!parse_number(part, size.emplace_back()))
         fail<ValueError>("--size must be a number or HEIGHTxWIDTH, but is {}", quote(word));
     }
   }
@@ -46,7 +47,7 @@ std::vector<std::int64_t> parse_size(const std::vector<std::string>& words) {
 Shard parse_shard(const std::string& text) {
   const std::vector<std::string> parts = split(text, '/');
   Shard shard;
-  if (parts.size() != 2 || !parse_integer(parts[0], shard.index) || !parse_integer(parts[1], shard.count))
+  if (parts.size() != 2 || !parse_number(parts[0], shard.index) || !parse_number(parts[1], shard.count))
     fail<ValueError>("--shard must be I/N, such as 0/4, but is {}", quote(text));
   return shard;
 }
@@ -63,6 +64,24 @@ void add_output_kind(OutputKinds& kinds, const std::string& text) {
   if (!is_new) fail<ValueError>("--output-kind names {} twice", quote(entry->first));
 }
 
+void add_state(StepOptions& steps, const std::string& text) {
+  const std::vector<std::string> names = split(text, '=');
+  if (names.size() != 2 || names[0].empty() || names[1].empty())
+    fail<ValueError>("--state must be OUT=IN, but is {}", quote(text));
+  if (!steps.state.try_emplace(names[0], names[1]).second)
+    fail<ValueError>("--state names {} twice", quote(names[0]));
+}
+
+void add_constant(StepOptions& steps, const std::string& text) {
+  const std::size_t equals = text.rfind('=');
+  const std::string word = equals == std::string::npos ? "" : data::lower_case(text.substr(equals + 1));
+  double value = word == "true" ? 1 : 0;
+  if (word != "true" && word != "false" && !parse_number(word, value))
+    fail<ValueError>("--set must be NAME=VALUE with a number, true or false, but is {}", quote(text));
+  if (!steps.constants.try_emplace(text.substr(0, equals), value).second)
+    fail<ValueError>("--set names {} twice", quote(text.substr(0, equals)));
+}
+
 void add_shape(ProfileOptions& options, const std::string& text) {
   const std::size_t mark = text.find_last_of("=:");
   std::string lengths = text.substr(mark + 1);
@@ -71,7 +90,7 @@ void add_shape(ProfileOptions& options, const std::string& text) {
   for (const std::string& part : split(lengths, 'x')) {
     if (shape.empty() && part == "N") {
       shape.push_back(ProfileOptions::batch_axis);
-    } else if (!parse_integer(part, shape.emplace_back()) || shape.back() < 1) {
+    } else if (!parse_number(part, shape.emplace_back()) || shape.back() < 1) {
       fail<ValueError>("--shape must be positive lengths, such as input_ids=1x128 or Nx3x224x224, but is {}",
                        quote(text));
     }

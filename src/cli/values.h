@@ -19,6 +19,12 @@ Shard parse_shard(const std::string& text);
 /// "NAME=KIND".
 void add_output_kind(OutputKinds& kinds, const std::string& text);
 
+/// "OUT=IN".
+void add_state(StepOptions& steps, const std::string& text);
+
+/// "NAME=VALUE", where the value is a number, true or false.
+void add_constant(StepOptions& steps, const std::string& text);
+
 /// "NAME=1x3x224x224", or the lengths alone. Commas may part them, and N stands for the batch.
 void add_shape(ProfileOptions& options, const std::string& text);
 

@@ -36,6 +36,8 @@ inline constexpr auto names_of<Verdict::Status> =
     std::to_array<std::string_view>({"passed", "failed", "unchecked"});
 template <>
 inline constexpr auto names_of<Fit> = std::to_array<std::string_view>({"crop", "stretch", "letterbox"});
+template <>
+inline constexpr auto names_of<Filter> = std::to_array<std::string_view>({"bilinear", "bicubic"});
 
 template <class Enum>
 constexpr std::string_view word_for(Enum value) {

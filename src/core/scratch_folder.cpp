@@ -2,27 +2,22 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <cstring>
 #include <string>
 
 #include "core/fail.h"
+#include "core/temporary_folder.h"
 
 namespace bitgauge {
-namespace {
-
-std::filesystem::path temporary_folder() {
-  const char* const chosen = std::getenv("TMPDIR");
-  return chosen != nullptr && *chosen != 0 ? chosen : "/tmp";
-}
-
-}  // namespace
 
 ScratchFolder::ScratchFolder() : ScratchFolder(temporary_folder()) {}
 
 ScratchFolder::ScratchFolder(const std::filesystem::path& parent) {
   std::string pattern = parent / ".bitgauge-XXXXXX";
-  if (mkdtemp(pattern.data()) == nullptr)
-    fail("cannot write in {}: {}", quote(parent.string()), std::strerror(errno));
+  if (mkdtemp(pattern.data()) == nullptr) {
+    const std::error_code cause(errno, std::generic_category());
+    fail("cannot write in {}: {}{}", quote(parent.string()), cause.message(),
+         parent == temporary_folder() ? "; it is the temporary folder, so set TMPDIR to another" : "");
+  }
   path_ = pattern;
 }
 

@@ -40,17 +40,23 @@ class BatchStream {
 };
 
 struct DatasetSummary {
-  /// "images" or "arrays".
+  /// "images", "arrays", "text" or "sound".
   std::string kind;
   /// How many samples the path holds.
   std::int64_t available = 0;
   /// Files in the folder that are not samples.
   std::int64_t skipped_files = 0;
-  /// For images, the preprocessing in one line.
+  /// How files became inputs, in one line that names no folder. Empty for arrays.
   std::string preprocessing;
   /// The folder that `Batch::files` are relative to.
   std::filesystem::path folder;
+  /// The most samples that a pass takes unless the user says how many.
+  std::optional<std::int64_t> usual_limit;
+  /// For sound, how many samples there are up to the end of each file.
+  std::vector<std::int64_t> file_ends;
 };
+
+class Driver;
 
 class Dataset {
  public:
@@ -58,15 +64,30 @@ class Dataset {
   virtual const DatasetSummary& summary() const = 0;
   /// Every file that holds samples.
   virtual std::vector<std::filesystem::path> files() const = 0;
-  /// A pass over min(limit, available) samples: images spread evenly over the sorted folder, so that a folder
-  /// for each class is sampled fairly, and arrays from the start. The dataset must outlive the stream.
+  /// A pass over min(limit, available) samples: arrays from the start, and the others spread evenly, so that
+  /// a folder for each class is sampled fairly. The dataset must outlive the stream.
   virtual std::unique_ptr<BatchStream> stream(std::int64_t limit, Shard shard) const = 0;
   /// Whether a pass with this limit takes the sample that has `index` in `Batch::indices`.
   virtual bool takes(std::int64_t limit, std::int64_t index) const { return index < limit; }
+  /// What takes a batch through the model, if that needs more than one run. The batches then fit its inputs.
+  virtual const Driver* driver() const { return nullptr; }
 };
 
-/// Finds the samples and checks them against `inputs`, reading headers at most. `options.samples` is for the
-/// caller to pass to `stream`.
+/// What a reader has to know of the model.
+struct Consumer {
+  /// Those that the samples must fill.
+  std::span<const InputSpec> inputs;
+  /// The folder with its preprocessor_config.json, its tokenizer and the like. It may be empty, or hold none.
+  std::filesystem::path configuration;
+};
+
+struct Listing;
+
+/// Checks the listed samples against the model. `options.samples` is for the caller to pass to `stream`, and
+/// `options.steps` are not looked at.
+std::unique_ptr<Dataset> open_dataset(Listing listing, const DataOptions& options, const Consumer& model);
+
+/// The same for the samples of `options.path`.
 std::unique_ptr<Dataset> open_dataset(const DataOptions& options, std::span<const InputSpec> inputs);
 
 }  // namespace bitgauge::data

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "core/fail.h"
+#include "core/scratch_folder.h"
+#include "core/temporary_folder.h"
 #include "data/size_limits.h"
 
 namespace bitgauge::data {
@@ -34,11 +36,17 @@ File::File(const std::filesystem::path& path) : name_(quote(path.string())) {
   if (!handle_) fail("cannot read {}: {}", name_, last_error());
 }
 
-File::File(ByteSource& source) : name_(source.name()), handle_(std::tmpfile()), size_(source.size()) {
+File::File(ByteSource& source) : name_(source.name()), size_(source.size()) {
   const auto require = [&](bool success) {
-    if (!success) fail("cannot unpack {} into a temporary file: {}", name_, last_error());
+    const std::error_code cause(errno, std::generic_category());
+    if (!success) fail_for_temporary_room("unpack " + name_, size_, cause);
   };
-  require(handle_ != nullptr);
+  {
+    // Unlike std::tmpfile, this heeds TMPDIR. The folder goes at once, so the file outlives no process.
+    const ScratchFolder folder;
+    handle_.reset(std::fopen((folder.path() / "copy").c_str(), "w+be"));
+    require(handle_ != nullptr);
+  }
   std::vector<std::byte> buffer(limits::mebibyte);
   for (std::int64_t offset = 0; offset < size_; offset += limits::mebibyte) {
     const auto part = std::span(buffer).first(std::min(limits::mebibyte, size_ - offset));

@@ -5,9 +5,10 @@
 #include <unordered_set>
 
 #include "core/fail.h"
-#include "data/file.h"
-#include "data/label_rows.h"
 #include "data/size_limits.h"
+#include "data/tables/label_rows.h"
+#include "data/tables/unicode.h"
+#include "data/text/own_labels.h"
 
 namespace bitgauge::data {
 namespace {
@@ -20,15 +21,21 @@ std::string normal_path(std::string path) {
 }
 
 /// Finds the row for a file: by its path, then by the end of a longer path, then by a base name that no other
-/// file has. Each is also tried without the suffix.
+/// file has. Each is also tried without the suffix. Names are compared in their composed form.
 class RowFinder {
  public:
-  RowFinder(const std::vector<LabelRow>& rows, const std::vector<std::string>& files) {
-    const std::unordered_set<std::string> known(files.begin(), files.end());
+  RowFinder(const std::vector<LabelRow>& rows, std::vector<std::string> files) {
+    for (std::string& file : files) file = composed(file);
+    std::unordered_set<std::string> known;
+    std::unordered_set<std::string> twins;
+    for (const std::string& file : files) {
+      if (!known.insert(file).second) twins.insert(file);
+    }
     const std::size_t longest = std::ranges::max(files, {}, &std::string::size).size();
     for (const LabelRow& row : rows) {
-      const std::string key = normal_path(row.key);
+      const std::string key = composed(normal_path(row.key));
       whole_[key].add(row);
+      if (twins.contains(key)) exact_[normal_path(row.key)].add(row);
       if (known.contains(key)) continue;  // That row belongs to its file alone.
       for (std::size_t slash = key.find('/'); slash != key.npos; slash = key.find('/', slash + 1)) {
         if (key.size() - slash - 1 <= longest) endings_[key.substr(slash + 1)].add(row);
@@ -51,7 +58,9 @@ class RowFinder {
     }
   };
 
-  Rows find(const fs::path& file) const {
+  Rows find(const std::string& name) const {
+    if (const auto found = exact_.find(name); found != exact_.end()) return found->second;
+    const fs::path file = composed(name);
     std::vector<std::string> keys;
     for (const fs::path& path : {file, fs::path(file).replace_extension()}) {
       keys.push_back(path.generic_string());
@@ -67,6 +76,8 @@ class RowFinder {
   }
 
  private:
+  /// For files whose names differ only in composition.
+  std::unordered_map<std::string, Rows> exact_;
   std::unordered_map<std::string, Rows> whole_;
   std::unordered_map<std::string, Rows> endings_;
   std::unordered_map<std::string, int> uses_;
@@ -113,16 +124,39 @@ std::vector<std::int64_t> by_index(const std::vector<LabelRow>& rows, const std:
   return labels;
 }
 
+/// The windows of a clip share its label.
+std::vector<std::int64_t> for_each_window(std::vector<std::int64_t> by_file,
+                                          std::span<const std::int64_t> ends) {
+  if (ends.empty()) return by_file;
+  std::vector<std::int64_t> labels;
+  for (std::size_t file = 0; file < by_file.size(); ++file) labels.resize(ends[file], by_file[file]);
+  return labels;
+}
+
+bool is_the_data(const fs::path& path, const Dataset& dataset) {
+  std::error_code missing;
+  const std::vector<fs::path> files = dataset.files();
+  return fs::equivalent(path, dataset.summary().folder, missing) ||
+         (files.size() == 1 && fs::equivalent(path, files.front(), missing));
+}
+
 }  // namespace
 
-std::vector<std::int64_t> read_labels(const fs::path& path, const Dataset& dataset) {
+std::vector<std::int64_t> read_labels(const fs::path& path, const Dataset& dataset, const TextOptions& text) {
   const std::string name = quote(path.string());
   const DatasetSummary& summary = dataset.summary();
-  const bool images = summary.kind == "images";
-  const std::vector<LabelRow> rows = label_rows(
-      parse_table(read_file(path, limits::labels_file_bytes, "a labels file"), name), images, name);
+  if (dataset.driver() != nullptr)
+    fail<ValueError>("--labels give a sample one class, but this model answers in many steps");
+  if (summary.kind == "text" && is_the_data(path, dataset)) return own_labels(dataset.files(), text);
+  Lines lines(path);
+  if (lines.file().size() > limits::labels_file_bytes) {
+    fail("{} holds {} bytes, but the limit for a labels file is {} MiB", name, lines.file().size(),
+         limits::labels_file_bytes / limits::mebibyte);
+  }
+  const bool one_in_each_file = summary.kind == "images" || summary.kind == "sound";
+  const std::vector<LabelRow> rows = label_rows(read_table(lines), one_in_each_file, name);
   if (rows.empty()) fail("{} holds no labels", name);
-  if (images) return by_file(rows, dataset, name);
+  if (one_in_each_file) return for_each_window(by_file(rows, dataset, name), summary.file_ends);
 
   const bool numbered = parse_index(rows.front().key).has_value();
   const bool named = !numbered && !rows.front().key.empty();

@@ -10,6 +10,8 @@
 namespace bitgauge::data {
 
 /// The label of every sample of `dataset`, indexed like `Batch::indices`. A sample without one is an Error.
-std::vector<std::int64_t> read_labels(const std::filesystem::path& path, const Dataset& dataset);
+/// For text, `path` may be the data itself, which is then read with the options `text` that opened it.
+std::vector<std::int64_t> read_labels(const std::filesystem::path& path, const Dataset& dataset,
+                                      const TextOptions& text = {});
 
 }  // namespace bitgauge::data

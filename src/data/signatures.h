@@ -1,14 +1,13 @@
-// How each format that we read begins.
+// How the formats of arrays begin. Those of images are in images/decoder.cpp.
 #pragma once
 
 #include <string_view>
 
 namespace bitgauge::data::signature {
 
-constexpr std::string_view jpeg = "\xFF\xD8\xFF";
-constexpr std::string_view png = "\x89PNG\r\n\x1A\n";
 constexpr std::string_view npy = "\x93NUMPY";
 constexpr std::string_view zip = "PK";
-constexpr int longest = 8;
+/// This many bytes tell all the formats that we read apart.
+constexpr int longest = 32;
 
 }  // namespace bitgauge::data::signature

@@ -5,6 +5,7 @@
 
 #include "core/fail.h"
 #include "core/scratch_folder.h"
+#include "core/temporary_folder.h"
 
 namespace bitgauge::data {
 namespace {
@@ -40,14 +41,16 @@ void Spool::add(const Batch& batch) {
   const BatchHeader header{batch.samples, batch.rows, batch.inputs.size()};
   file_.seekp(bytes_);
   put(file_, std::as_bytes(std::span(&header, 1)));
+  std::size_t added = sizeof header;
   for (const Tensor& tensor : batch.inputs) {
     const TensorHeader description{tensor.dtype(), tensor.shape()};
     put(file_, std::as_bytes(std::span(&description, 1)));
     put(file_, tensor.bytes());
+    added += sizeof description + tensor.bytes().size();
   }
-  if (!file_.flush())
-    fail("cannot keep the samples in a temporary file: {}; set TMPDIR", std::strerror(errno));
-  bytes_ = file_.tellp();
+  const std::int64_t end = bytes_ + static_cast<std::int64_t>(added);
+  if (!file_.flush()) fail_for_temporary_room("keep the samples", end, {errno, std::generic_category()});
+  bytes_ = end;
 }
 
 std::optional<Batch> Spool::read(std::int64_t& offset) {

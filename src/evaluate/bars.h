@@ -14,6 +14,12 @@ inline constexpr double class_divergence = 0.0022;
 /// or transcribes is, is used for its first choice, and one wrong token spoils a word.
 inline constexpr double token_divergence = 0.01;
 inline constexpr double least_token_divergence = 0.005;
+/// The same for a decoder that writes, where one other token changes all that follow. One that is nearly
+/// always sure then keeps 99 tokens in 100, and one that is not keeps 97. Below the least, Whisper-tiny loses
+/// a third of its gain in speed.
+inline constexpr double chosen_token_divergence = 0.004;
+inline constexpr double least_chosen_divergence = 0.003;
+inline constexpr double most_chosen_divergence = 0.004;
 /// A language model's perplexity then rises by about 1.5%.
 inline constexpr double most_divergence = 0.015;
 /// Of one sample. For classes it takes a sure answer that has become another.

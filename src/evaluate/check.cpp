@@ -18,9 +18,8 @@
 namespace bitgauge::evaluation {
 namespace {
 
-namespace fs = std::filesystem;
 using calibration::announce;
-using runtime::Session;
+using runtime::Chain;
 
 /// Room for the class scores of some 8,000 ImageNet samples.
 constexpr std::size_t most_kept_bytes = std::size_t{32} << 20;
@@ -56,31 +55,58 @@ bool is_enough(const Effort& effort, const Scorecard& card, std::int64_t unseen,
   return verdict.certain || verdict.status == Verdict::Status::unchecked;
 }
 
+/// Each part with the `change` that makes it comparable.
+template <class Change>
+std::unique_ptr<Chain> open_changed(const Files& files, const runtime::SessionOptions& options,
+                                    const std::string& name, const Change& change) {
+  std::vector<runtime::Session> parts;
+  for (const std::filesystem::path& file : files) {
+    ir::Model model = ir::load(file);
+    change(model);
+    parts.emplace_back(model, options, runtime::part_name(files, file, name));
+  }
+  return std::make_unique<Chain>(std::move(parts));
+}
+
 }  // namespace
 
-Original::Original(const ir::Model& model, OutputKinds given)
-    : path(model.header.files.front()), hints(find_hints(model)), kinds(std::move(given)), alignment(model) {
-  for (const auto& [name, kind] : kinds) {
-    if (hints.contains(name)) continue;
+Original::Original(const ir::Model& model, Files files, std::string name, OutputKinds given)
+    : files(std::move(files)),
+      name(std::move(name)),
+      hints(find_hints(model)),
+      kinds(std::move(given)),
+      alignment(model) {
+  for (const auto& [named, kind] : kinds) {
+    if (hints.contains(named)) continue;
     std::vector<std::string> names;
     for (const ir::Graph::Port& output : model.main().outputs) names.push_back(quote(output.value->name));
-    fail<ValueError>("--output-kind names {}, but the outputs of {} are {}", quote(name), name_of(model),
+    fail<ValueError>("--output-kind names {}, but the outputs of {} are {}", quote(named), this->name,
                      fmt::join(names, ", "));
   }
 }
 
 Check::Check(Original original, CheckOptions options)
-    : original_(std::move(original)), options_(std::move(options)) {}
+    : original_(std::move(original)), options_(std::move(options)) {
+  if (driver() == nullptr) return;
+  // A length belongs to one run, and the state is judged by what it does to the other outputs.
+  original_.alignment.restrict_to({});
+  std::erase_if(original_.hints, [&](const auto& hint) {
+    return std::ranges::count(driver()->output_names(), hint.first) == 0;
+  });
+  original_.hints[driver()->output_names().front()].is_chosen_from = driver()->makes_choices();
+}
 
-const Session& Check::reference() {
+const Chain& Check::reference() {
   if (reference_) return *reference_;
-  const std::string name = quote(original_.path.string());
+  const runtime::SessionOptions plain = reference_options(options_.threads);
   if (!alignment().is_needed())
-    return *(reference_ =
-                 std::make_unique<Session>(original_.path, reference_options(options_.threads), name));
-  ir::Model model = ir::load(original_.path);
-  repeats_ = alignment().lead(model);
-  return *(reference_ = std::make_unique<Session>(model, reference_options(options_.threads), name));
+    return *(reference_ = std::make_unique<Chain>(original_.files, plain, original_.name));
+  return *(reference_ = open_changed(original_.files, plain, original_.name,
+                                     [&](ir::Model& model) { repeats_ &= alignment().lead(model); }));
+}
+
+std::size_t Check::led_inputs() const {
+  return driver() != nullptr && driver()->makes_choices() ? 1 : alignment().lengths().size();
 }
 
 void Check::close() {
@@ -95,17 +121,16 @@ void Check::align(data::Batch& batch) {
 std::span<const Tensor> Check::expected(std::size_t number, data::Batch& batch) {
   if (number >= kept_.size()) {
     latest_.clear();
-    latest_ = reference().run(batch.inputs).outputs;
+    latest_ = reference().run(driver(), batch.inputs).outputs;
     if (number == kept_.size() && bytes_seen_ < most_kept_bytes) {
       bytes_seen_ += bytes_of(latest_);
       kept_.push_back(std::move(latest_));
     }
   }
   const std::span<const Tensor> outputs = number < kept_.size() ? kept_[number] : latest_;
-  const std::size_t lengths = alignment().lengths().size();
-  for (const Tensor& length : outputs.last(lengths))
-    batch.inputs.push_back(runtime::contiguous_copy(length.view()));
-  return outputs.first(outputs.size() - lengths);
+  for (const Tensor& led : outputs.last(led_inputs()))
+    batch.inputs.push_back(runtime::contiguous_copy(led.view()));
+  return outputs.first(outputs.size() - led_inputs());
 }
 
 void Check::take_first_look() {
@@ -124,42 +149,41 @@ void Check::take_first_look() {
     samples += batch.samples;
     input_bytes += bytes_of(batch.inputs);
   });
-  std::vector<std::string> names = reference().output_names();
-  names.resize(names.size() - alignment().lengths().size());
-  meanings_ = std::make_unique<Meanings>(reference().input_names(), std::move(names), original_.hints,
-                                         original_.kinds, runs);
-  if (options_.budget.metric) float_metric_ = metric(original_.path);
+  step_outputs_ = reference().output_names();
+  step_outputs_.resize(step_outputs_.size() - alignment().lengths().size());
+  // A driver's samples have no padding.
+  meanings_ = driver() != nullptr
+                  ? std::make_unique<Meanings>(std::vector<std::string>(), driver()->output_names(),
+                                               original_.hints, original_.kinds, runs)
+                  : std::make_unique<Meanings>(reference().input_names(), step_outputs_, original_.hints,
+                                               original_.kinds, runs);
+  if (options_.budget.metric) float_metric_ = metric(original_.files);
 }
 
 bool Check::leaves_outputs_out() const {
   return meanings_->names.size() < original_.hints.size() + alignment().lengths().size();
 }
 
-double Check::metric(const fs::path& model) const {
-  const double value = options_.budget.metric(model);
+double Check::metric(const Files& model) const {
+  const double value = options_.budget.metric(model.front());
   if (!std::isfinite(value) && !float_metric_)
     fail<ValueError>("the metric gave {} for the float model", value);
   return std::isnan(value) ? -HUGE_VAL : value;
 }
 
-void Check::open(const fs::path& path, const std::string& name) {
+void Check::open(const Files& model, const std::string& name) {
   const runtime::SessionOptions judging = judging_options(options_.target, options_.threads);
   other_.reset();
-  other_path_ = path;
-  if (alignment().is_needed()) {
-    ir::Model model = ir::load(path);
-    alignment().follow(model);
-    other_ = std::make_unique<Session>(model, judging, name);
-  } else {
-    other_ = std::make_unique<Session>(path, judging, name);
-  }
-  const std::vector<std::string>& names = meanings_->names;
+  other_files_ = model;
+  other_ = alignment().is_needed()
+               ? open_changed(model, judging, name, [&](ir::Model& part) { alignment().follow(part); })
+               : std::make_unique<Chain>(model, judging, name);
+  const std::vector<std::string>& names = step_outputs_;
   const std::vector<std::string>& theirs = other_->output_names();
   if (names.size() != theirs.size())
-    fail("{} has {} outputs, but {} has {}", quote(original_.path.string()), names.size(), name,
-         theirs.size());
+    fail("{} has {} outputs, but {} has {}", original_.name, names.size(), name, theirs.size());
   // By name where the names agree, and otherwise by position.
-  const bool by_name = std::ranges::is_permutation(names, theirs);
+  const bool by_name = names != theirs && std::ranges::is_permutation(names, theirs);
   counterparts_.clear();
   for (const std::string& output : names)
     counterparts_.push_back(by_name ? std::ranges::find(theirs, output) - theirs.begin()
@@ -167,11 +191,13 @@ void Check::open(const fs::path& path, const std::string& name) {
 }
 
 std::vector<Tensor> Check::actual(const data::Batch& batch) {
-  std::vector<Tensor> given = other_->run(batch.inputs).outputs;
-  std::vector<Tensor> ordered;
-  ordered.reserve(given.size());
-  for (const std::size_t index : counterparts_) ordered.push_back(std::move(given[index]));
-  return ordered;
+  return drive(driver(), batch.inputs, [&](std::span<const Tensor> inputs) {
+    std::vector<Tensor> given = other_->run(inputs).outputs;
+    std::vector<Tensor> ordered;
+    ordered.reserve(given.size());
+    for (const std::size_t index : counterparts_) ordered.push_back(std::move(given[index]));
+    return ordered;
+  });
 }
 
 void Check::keep_if_worst(data::Batch& batch, double strain) {
@@ -186,7 +212,7 @@ void Check::keep_if_worst(data::Batch& batch, double strain) {
   worst_strains_.resize(count);
 }
 
-Comparison Check::run(const fs::path& model, const std::string& name, std::string_view stage) {
+Comparison Check::run(const Files& model, const std::string& name, std::string_view stage) {
   announce(options_.progress, "loading both models");
   if (!meanings_) take_first_look();
   if (!repeats_) {
@@ -216,6 +242,9 @@ Comparison Check::run(const fs::path& model, const std::string& name, std::strin
   // Constants and shapes say nothing of the outputs that cannot be compared.
   const auto is_exact = [](const OutputNoise& output) { return output.sqnr >= Power{}.decibels(); };
   if (leaves_outputs_out() && std::ranges::all_of(comparison.outputs, is_exact)) comparison.outputs.clear();
+  // The steps of a stream are not classes to choose from.
+  if (driver() != nullptr && meanings_->readings.front().kind != OutputKind::tokens)
+    comparison.top1_agreement.reset();
   comparison.simulated = !targets::get(options_.target).is_like_this_host();
   if (options_.samples.unseen != Selection::Unseen::unknown) comparison.unseen_samples = unseen;
   if (float_metric_)
@@ -224,19 +253,18 @@ Comparison Check::run(const fs::path& model, const std::string& name, std::strin
   return comparison;
 }
 
-void Check::finish(Comparison& comparison, const fs::path& model, const std::string& name,
+void Check::finish(Comparison& comparison, const Files& model, const std::string& name,
                    std::vector<std::string>& warnings) {
   const runtime::SessionOptions plain = reference_options(options_.threads);
   if (alignment().is_needed()) close();
-  if (!reference_)
-    reference_ = std::make_unique<Session>(original_.path, plain, quote(original_.path.string()));
-  if (other_path_ != model || comparison.simulated) other_.reset();
-  if (!other_) other_ = std::make_unique<Session>(model, plain, name);
+  if (!reference_) reference_ = std::make_unique<Chain>(original_.files, plain, original_.name);
+  if (other_files_ != model || comparison.simulated) other_.reset();
+  if (!other_) other_ = std::make_unique<Chain>(model, plain, name);
   const calibration::Pass first{
       .dataset = options_.samples.dataset, .samples = options_.samples.samples, .enough = 1};
   data::Batch batch;
   first.run("", {}, [&](data::Batch& given) { batch = std::move(given); });
-  time_both(*reference_, *other_, batch, options_.progress, comparison);
+  time_both(*reference_, *other_, driver(), batch, options_.progress, comparison);
   close();
 
   if (leaves_outputs_out() && comparison.outputs.empty())

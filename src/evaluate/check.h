@@ -12,16 +12,21 @@
 #include "evaluate/alignment.h"
 #include "evaluate/scorecard.h"
 #include "evaluate/selection.h"
-#include "runtime/session.h"
+#include "runtime/chain.h"
 
 namespace bitgauge::evaluation {
+
+/// One model, or the parts that `published::join` makes one of.
+using Files = std::vector<std::filesystem::path>;
 
 /// What a check needs of the float model's graph.
 struct Original {
   /// The model is tidy, and its constants are folded. Throws ValueError if `kinds` names no output of it.
-  Original(const ir::Model& model, OutputKinds kinds);
+  Original(const ir::Model& model, Files files, std::string name, OutputKinds kinds);
 
-  std::filesystem::path path;
+  Files files;
+  /// In quotes.
+  std::string name;
   Hints hints;
   OutputKinds kinds;
   Alignment alignment;
@@ -55,14 +60,15 @@ class Check {
   Check(Original original, CheckOptions options);
 
   /// `name` is what errors call the model. The result has no times.
-  Comparison run(const std::filesystem::path& model, const std::string& name, std::string_view stage);
+  Comparison run(const Files& model, const std::string& name, std::string_view stage);
   /// Fills in the times and the batch, and warns of what cannot be judged or is slower.
-  void finish(Comparison& comparison, const std::filesystem::path& model, const std::string& name,
+  void finish(Comparison& comparison, const Files& model, const std::string& name,
               std::vector<std::string>& warnings);
   /// Frees the memory of both models, until they are needed again.
   void close();
 
   const Alignment& alignment() const { return original_.alignment; }
+  const data::Driver* driver() const { return options_.samples.dataset.driver(); }
   /// Adds the inputs that a model needs to follow the float one.
   void align(data::Batch& batch);
 
@@ -73,8 +79,10 @@ class Check {
   const Scorecard& first_scorecard() const { return *first_scorecard_; }
 
  private:
-  const runtime::Session& reference();
-  void open(const std::filesystem::path& model, const std::string& name);
+  const runtime::Chain& reference();
+  /// How many inputs `align` adds.
+  std::size_t led_inputs() const;
+  void open(const Files& model, const std::string& name);
   void take_first_look();
   /// Aligns the batch too. The result lasts until the next call.
   std::span<const Tensor> expected(std::size_t number, data::Batch& batch);
@@ -82,15 +90,16 @@ class Check {
   void keep_if_worst(data::Batch& batch, double strain);
   /// Whether the model has outputs of strings or sequences.
   bool leaves_outputs_out() const;
-  double metric(const std::filesystem::path& model) const;
+  double metric(const Files& model) const;
 
   Original original_;
   CheckOptions options_;
-  std::unique_ptr<runtime::Session> reference_;
+  std::unique_ptr<runtime::Chain> reference_;
   bool repeats_ = true;
-  std::unique_ptr<runtime::Session> other_;
-  std::filesystem::path other_path_;
-  /// For each output of the float model, its place among the other's.
+  std::unique_ptr<runtime::Chain> other_;
+  Files other_files_;
+  /// The outputs of one run of the float model, and the place of each among the other's.
+  std::vector<std::string> step_outputs_;
   std::vector<std::size_t> counterparts_;
   std::unique_ptr<Meanings> meanings_;
   std::optional<double> float_metric_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "data/driver.h"
 #include "evaluate/power.h"
 #include "evaluate/sample.h"
 #include "evaluate/sessions.h"
@@ -31,22 +32,28 @@ bool differ(const Tensor& expected, const Tensor& actual) {
 
 }  // namespace
 
-void check_conversion(const std::filesystem::path& path, const data::Batch& batch, int threads) {
+void check_conversion(const std::filesystem::path& path, const data::Driver* driver, const data::Batch& batch,
+                      int threads) {
   const std::string name = quote(path.string());
-  const std::vector<Tensor> expected =
-      runtime::Session(path, reference_options(threads), name).run(batch.inputs).outputs;
+  const auto run = [&](const runtime::Session& session) {
+    return drive(
+        driver, batch.inputs, [&](std::span<const Tensor> inputs) { return session.run(inputs).outputs; },
+        data::Extent::brief);
+  };
+  const std::vector<Tensor> expected = run({path, reference_options(threads), name});
   ir::Model model = ir::load(path);
   const int given = model.opset();
   passes::convert(model);
   if (std::ranges::any_of(model.nodes(), passes::draws_numbers)) return;
   const runtime::Session converted(model, reference_options(threads), "the converted form of " + name);
-  const std::vector<Tensor> actual = converted.run(batch.inputs).outputs;
+  const std::vector<Tensor> actual = run(converted);
   for (std::size_t index = 0; index < std::min(expected.size(), actual.size()); ++index) {
     if (!differ(expected[index], actual[index])) continue;
     fail(
         "{} cannot be quantized: converting it from operator set {} to {} changes output {}; export it with "
         "set {}",
-        name, given, model.opset(), quote(converted.output_names()[index]), model.opset());
+        name, given, model.opset(),
+        quote((driver != nullptr ? driver->output_names() : converted.output_names())[index]), model.opset());
   }
 }
 

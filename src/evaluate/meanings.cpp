@@ -28,6 +28,7 @@ Meanings::Meanings(std::vector<std::string> inputs, std::vector<std::string> out
   readings = read_outputs(glimpses);
   for (std::size_t index = 0; index < names.size(); ++index) {
     Reading& reading = readings[index];
+    reading.is_chosen_from = hints[index].is_chosen_from;
     if (reading.kind == sound) {
       reading.axis = 2;
       for (std::vector<Samples>& run : runs) run[index].listen();

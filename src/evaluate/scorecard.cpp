@@ -12,6 +12,9 @@ using enum OutputKind;
 
 /// The distance of a sample whose output has another shape, or new NaNs: as much noise as signal.
 constexpr double ruined = 1;
+/// A model that is nearly always sure has all its divergence in one or two tokens, and a few samples would
+/// blame layers by chance. Softer scores let every token count.
+constexpr float strain_temperature = 2;
 
 /// An output that is one sample for the whole batch stands for each of its rows.
 std::vector<const Sample*> row_of(std::span<const Samples> outputs, std::size_t row) {
@@ -114,6 +117,9 @@ double Scorecard::strain(const Run& expected, std::span<const Tensor> actual) co
   double total = 0;
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
     Output scratch = fresh(index);
+    if (const Reading& reading = meanings_.readings[index];
+        reading.kind == tokens && tolerance(index) <= bars::least_token_divergence)
+      scratch.judge = judge_scores(index, reading, strain_temperature);
     total += measure(index, scratch, theirs, ours, expected.batch, true) / tolerance(index);
   }
   return total;

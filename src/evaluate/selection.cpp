@@ -12,7 +12,7 @@ void Selection::visit(std::int64_t wanted, const std::function<bool(bool)>& is_o
   const auto sweep = [&](Shard part, bool is_unseen) {
     // Arrays can only be read in order, and a folder of images is often sorted by class.
     const std::int64_t spread =
-        dataset.summary().kind == "images"
+        dataset.summary().kind != "arrays"
             ? std::max<std::int64_t>(samples / part.count / std::max<std::int64_t>(wanted, 1), 1)
             : 1;
     const auto was_seen = [&](std::int64_t index) { return dataset.takes(calibrated, index); };

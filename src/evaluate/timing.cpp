@@ -7,18 +7,20 @@
 
 namespace bitgauge::evaluation {
 
-void time_both(const runtime::Session& reference, const runtime::Session& quantized, const data::Batch& batch,
-               const Progress& progress, Comparison& comparison) {
+void time_both(const runtime::Chain& reference, const runtime::Chain& quantized, const data::Driver* driver,
+               data::Batch& batch, const Progress& progress, Comparison& comparison) {
   constexpr std::size_t fewest_rounds = 5;
   constexpr std::size_t most_rounds = 200;
   constexpr Milliseconds budget(500);
-  quantized.run(batch.inputs);  // It is cold if another session gave the outputs.
+  if (driver != nullptr && driver->makes_choices())
+    batch.inputs.push_back(std::move(reference.run(driver, batch.inputs).outputs.back()));
+  quantized.run(driver, batch.inputs);  // It is cold if another session gave the outputs.
   std::array<std::vector<Milliseconds>, 2> times;
   for (Milliseconds spent{};
        times[0].size() < fewest_rounds || (spent < budget && times[0].size() < most_rounds);) {
     calibration::announce(progress, "timing");
-    spent += times[0].emplace_back(reference.run(batch.inputs).time);
-    spent += times[1].emplace_back(quantized.run(batch.inputs).time);
+    spent += times[0].emplace_back(reference.run(driver, batch.inputs).time);
+    spent += times[1].emplace_back(quantized.run(driver, batch.inputs).time);
   }
   for (auto& each : times) std::ranges::sort(each);
   comparison.batch = batch.rows;

@@ -2,12 +2,13 @@
 
 #include "bitgauge/quantize.h"
 #include "data/dataset.h"
-#include "runtime/session.h"
+#include "runtime/chain.h"
 
 namespace bitgauge::evaluation {
 
-/// Times both models in turn on one batch, so that a drift in the machine's speed falls on both.
-void time_both(const runtime::Session& reference, const runtime::Session& quantized, const data::Batch& batch,
-               const Progress& progress, Comparison& comparison);
+/// Times both models in turn on one batch, so that a drift in the machine's speed falls on both. Both take
+/// the steps that the reference chooses, which the batch gains as an input.
+void time_both(const runtime::Chain& reference, const runtime::Chain& quantized, const data::Driver* driver,
+               data::Batch& batch, const Progress& progress, Comparison& comparison);
 
 }  // namespace bitgauge::evaluation

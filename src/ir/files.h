@@ -27,6 +27,11 @@ Model parse(const std::string& text);
 /// With `external_data`, the weights go to `external_data_path(path)`.
 void save(const Model& model, const std::filesystem::path& path, bool external_data);
 
+/// With external data, somewhere in the temporary folder. The error for a full one says what room it needs.
+void save_temporary(const Model& model, const std::filesystem::path& path);
+/// About what its files would take.
+std::int64_t bytes_of(const Model& model);
+
 /// A graph that ONNX Runtime has saved, unchecked. Its external data is not read, and stays where it is.
 Model load_outline(const std::filesystem::path& path);
 void save_outline(const Model& outline, const std::filesystem::path& path);

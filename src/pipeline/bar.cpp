@@ -16,21 +16,24 @@ constexpr std::int64_t fewest_unseen_samples = 128;
 constexpr std::int64_t most_samples_in_doubt = 256;
 /// Signal-to-noise has settled long before. Accuracy has not, so it takes every unseen sample.
 constexpr std::int64_t most_sqnr_samples = 256;
+/// A sample that takes dozens of steps tells as much as several plain ones, and costs as much.
+constexpr std::int64_t worth_of_steps = 4;
 /// A metric brings its own samples, but the search needs some to find the layers at fault.
 constexpr std::int64_t fewest_budget_samples = 8;
 
 }  // namespace
 
-evaluation::Effort effort_for(const QuantizeOptions& options) {
+evaluation::Effort effort_for(const QuantizeOptions& options, const data::Dataset& dataset) {
+  const std::int64_t worth = dataset.driver() != nullptr ? worth_of_steps : 1;
   const Budget& budget = options.budget;
   const std::int64_t least = std::max(options.verify, has_limit(budget) ? fewest_budget_samples : 0);
   const bool wants_certainty = mends(options) && !budget.max_drop;
-  std::int64_t unseen = mends(options) ? fewest_unseen_samples : 0;
-  if (budget.min_sqnr) unseen = most_sqnr_samples;
+  std::int64_t unseen = mends(options) ? fewest_unseen_samples / worth : 0;
+  if (budget.min_sqnr) unseen = most_sqnr_samples / worth;
   if (!budget.labels.empty()) unseen = std::numeric_limits<std::int64_t>::max();
   return {.least = least,
           .unseen = unseen,
-          .most = wants_certainty ? std::max(least, most_samples_in_doubt) : least,
+          .most = wants_certainty ? std::max(least, most_samples_in_doubt / worth) : least,
           .gives_up = mends(options)};
 }
 

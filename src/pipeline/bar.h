@@ -15,7 +15,7 @@ inline bool mends(const QuantizeOptions& options) {
          (options.mode == Mode::automatic && options.recipe.empty() && options.verify > 0);
 }
 
-evaluation::Effort effort_for(const QuantizeOptions& options);
+evaluation::Effort effort_for(const QuantizeOptions& options, const data::Dataset& dataset);
 
 /// For the `comparison` of the most exact model that was tried.
 [[noreturn]] void give_up(const Comparison& comparison, const Budget& budget);

@@ -2,7 +2,7 @@
 #include "calibrate/collect.h"
 #include "calibrate/statistics_format.h"
 #include "core/fail.h"
-#include "ir/files.h"
+#include "drivers/samples.h"
 #include "passes/prepare.h"
 #include "pipeline/output_file.h"
 #include "plan/plan.h"
@@ -19,17 +19,18 @@ CalibrateSummary calibrate(const CalibrateOptions& options) {
                      count);
   }
   announce(options.progress, "reading");
-  ir::Model model = ir::load(options.model);
-  const auto dataset = data::open_dataset(options.data, inputs_of(model));
+  published::Source source(options.model, options.progress);
+  ir::Model model = source.load();
+  const auto dataset = drivers::open_samples(source, options.data);
   std::vector<std::filesystem::path> inputs = dataset->files();
-  inputs.insert(inputs.end(), model.header.files.begin(), model.header.files.end());
+  std::ranges::copy(source.files(), std::back_inserter(inputs));
   OutputFile output(options.output, inputs);
   passes::prepare(model);
 
   const auto start = std::chrono::steady_clock::now();
-  const Statistics statistics = gather_statistics(model, fingerprint_model(model.header.files),
+  const Statistics statistics = gather_statistics(model, fingerprint_model(source.files()),
                                                   plan::watch_list(model), *dataset, options, HoldOut::apart);
-  CalibrateSummary summary{.float_model = describe_file(model),
+  CalibrateSummary summary{.float_model = source.describe(),
                            .data = statistics.data,
                            .shard = options.shard,
                            .tensors = std::ssize(statistics.observations.sketches),

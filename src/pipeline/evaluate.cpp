@@ -4,30 +4,21 @@
 #include "calibrate/pass.h"
 #include "core/fail.h"
 #include "data/labels.h"
+#include "drivers/samples.h"
 #include "evaluate/check.h"
 #include "evaluate/verdict.h"
 #include "ir/files.h"
 #include "passes/prepare.h"
-#include "pipeline/output_file.h"
 #include "runtime/inputs.h"
 #include "targets/target.h"
 
 namespace bitgauge {
 namespace {
 
-/// What is needed of a model once its weights have been let go.
-struct Outline {
-  explicit Outline(const ir::Model& model)
-      : file(pipeline::describe_file(model)), inputs(inputs_of(model)), target(targets::recorded_in(model)) {}
-
-  FileSummary file;
-  std::vector<InputSpec> inputs;
-  std::optional<Target> target;
-};
-
 /// As `quantize` would see it, so that both judge alike. One that it would refuse can be compared all the
 /// same.
-evaluation::Original understand(const ir::Model& model, const OutputKinds& kinds) {
+evaluation::Original understand(const published::Source& source, const ir::Model& model,
+                                const OutputKinds& kinds) {
   ir::Model prepared = model;
   try {
     passes::prepare(prepared);
@@ -35,7 +26,7 @@ evaluation::Original understand(const ir::Model& model, const OutputKinds& kinds
     prepared = ir::Model(model);
     prepared.tidy();
   }
-  return {prepared, kinds};
+  return {prepared, source.parts(), source.name(), kinds};
 }
 
 /// Whether one tensor could feed both.
@@ -47,31 +38,37 @@ bool alike(const InputSpec& first, const InputSpec& second) {
          (!first.shape || !second.shape || std::ranges::equal(*first.shape, *second.shape, agree));
 }
 
+void check_alike(const published::Source& reference, const published::Source& quantized) {
+  if (reference.parts().size() != quantized.parts().size()) {
+    fail("{} has {} model(s) to run, but {} has {}", reference.name(), reference.parts().size(),
+         quantized.name(), quantized.parts().size());
+  }
+  for (auto theirs = quantized.outlines().begin(); const ir::Model& part : reference.outlines()) {
+    const ir::Model& other = *theirs++;
+    if (std::ranges::equal(inputs_of(part), inputs_of(other), alike)) continue;
+    fail("{} takes {}, but {} takes {}", name_of(part), runtime::describe_inputs(inputs_of(part)),
+         name_of(other), runtime::describe_inputs(inputs_of(other)));
+  }
+}
+
 }  // namespace
 
 EvaluateSummary evaluate(const EvaluateOptions& options) {
   using namespace calibration;
   check_counts(options.data, options.threads);
   announce(options.progress, "reading");
-  ir::Model model = ir::load(options.float_model);
-  const Outline reference(model);
-  evaluation::Original original = understand(model, options.output_kinds);
-  model = {};
-  model = ir::load(options.int8_model);
-  const Outline quantized(model);
-  original.alignment.restrict_to(model);
-  model = {};
-  if (!std::ranges::equal(reference.inputs, quantized.inputs, alike)) {
-    fail("{} takes {}, but {} takes {}", quote(options.float_model.string()),
-         runtime::describe_inputs(reference.inputs), quote(options.int8_model.string()),
-         runtime::describe_inputs(quantized.inputs));
-  }
+  published::Source reference(options.float_model, options.progress);
+  published::Source quantized(options.int8_model, options.progress);
+  evaluation::Original original = understand(reference, reference.load(), options.output_kinds);
+  original.alignment.restrict_to(quantized.load());
+  check_alike(reference, quantized);
+  const std::optional<Target> target = targets::recorded_in(quantized.outlines().front());
 
-  const auto dataset = data::open_dataset(options.data, reference.inputs);
-  const auto labels =
-      options.labels.empty() ? std::vector<std::int64_t>() : data::read_labels(options.labels, *dataset);
-  EvaluateSummary summary{reference.file, quantized.file, describe(*dataset, options.data)};
-  if (reference.target && !quantized.target) {
+  const auto dataset = drivers::open_samples(reference, options.data);
+  const auto labels = options.labels.empty() ? std::vector<std::int64_t>()
+                                             : data::read_labels(options.labels, *dataset, options.data.text);
+  EvaluateSummary summary{reference.describe(), quantized.describe(), describe(*dataset, options.data)};
+  if (targets::recorded_in(reference.outlines().front()) && !target) {
     summary.warnings.push_back(
         fmt::format("the models seem swapped: {} is INT8, and the float one goes first",
                     quote(options.float_model.string())));
@@ -79,13 +76,13 @@ EvaluateSummary evaluate(const EvaluateOptions& options) {
   const std::int64_t samples = summary.data.samples;
   evaluation::Check check(std::move(original), {.samples = {*dataset, samples},
                                                 .effort = {.least = samples},
-                                                .target = quantized.target.value_or(Target{}),
+                                                .target = target.value_or(Target{}),
                                                 .labels = labels,
                                                 .threads = options.threads,
                                                 .progress = options.progress});
-  const std::string name = quote(options.int8_model.string());
-  summary.comparison = check.run(options.int8_model, name, "comparing");
-  check.finish(summary.comparison, options.int8_model, name, summary.warnings);
+  const std::string name = quantized.name();
+  summary.comparison = check.run(quantized.parts(), name, "comparing");
+  check.finish(summary.comparison, quantized.parts(), name, summary.warnings);
   summary.verdict = evaluation::verdict_of(summary.comparison);
   return summary;
 }

@@ -6,11 +6,13 @@
 #include "calibrate/pass.h"
 #include "core/fail.h"
 #include "ir/files.h"
+#include "ir/layer.h"
 #include "ir/operators.h"
 #include "ir/standard.h"
 #include "observe/range_search.h"
 #include "passes/prepare.h"
 #include "pipeline/bar.h"
+#include "pipeline/output_folder.h"
 #include "plan/exclusions.h"
 #include "plan/planner.h"
 
@@ -99,6 +101,15 @@ void check(const QuantizeOptions& options, bool has_data) {
   check_outputs_differ(options);
 }
 
+void check_outputs_are_outside(const QuantizeOptions& options) {
+  for (const auto& [path, flag] :
+       {std::pair{options.report, "--report"}, {options.save_recipe, "--save-recipe"}}) {
+    if (path.empty() || !lies_within(path, options.output)) continue;
+    fail<ValueError>("{} {} lies in the output folder, which is replaced as a whole; put it beside that",
+                     flag, quote(path.string()));
+  }
+}
+
 RangeOptions range_options(const QuantizeOptions& options) {
   const formats::Format& format = targets::get(options.target).abilities().activations;
   return {options.method, format.levels(), format.symmetric, options.percentile};
@@ -143,6 +154,16 @@ plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool
   }
   find_something_to_quantize(model, result);
   return result;
+}
+
+// The first step and the later ones share those layers' weights, and the encoder's keys and values are made
+// only once.
+void start_decoder_dynamic(const ir::Model& prepared, plan::Options& options) {
+  if (!targets::get(options.target).abilities().has_dynamic_ranges) return;
+  for (ir::Node* node : prepared.nodes()) {
+    if (node->is_any({"Gemm", "MatMul"}) && std::ranges::any_of(weights_of(*node), ir::is_shared))
+      options.limits.try_emplace(node->name, recipe::Rung::dynamic_ranges, "it reads one token at a time");
+  }
 }
 
 void play_safe(const ir::Model& prepared, plan::Options& options) {

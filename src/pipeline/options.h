@@ -18,6 +18,13 @@ inline bool calibrates(const QuantizeOptions& options, bool has_data) {
   return options.recipe.empty() && (has_data || (!options.statistics.empty() && options.verify == 0));
 }
 
+/// For a decoder that writes. Its layers read one token at a time, and a range found in each run then fits
+/// that token alone, at no cost.
+void start_decoder_dynamic(const ir::Model& prepared, plan::Options& options);
+
+/// For an output that is a folder.
+void check_outputs_are_outside(const QuantizeOptions& options);
+
 RangeOptions range_options(const QuantizeOptions& options);
 
 /// Prepares the model, and checks the exclusions against its nodes as they were and as they are. Throws if

@@ -41,7 +41,8 @@ fs::path checked_place(const fs::path& path, std::span<const fs::path> inputs, b
   return place;
 }
 
-/// Some file systems report a full disk only here.
+}  // namespace
+
 void flush_to_disk(const fs::path& file, const fs::path& shown) {
   const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
   const int cause = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
@@ -49,21 +50,12 @@ void flush_to_disk(const fs::path& file, const fs::path& shown) {
   if (cause != 0) fail("cannot write {}: {}", quote(shown.string()), std::strerror(cause));
 }
 
-/// The move is on the disk when this returns, so after a power cut no later move has overtaken it.
 void move_into_place(const fs::path& from, const fs::path& to) {
   fs::rename(from, to);
   if (const int folder = open(to.parent_path().c_str(), O_RDONLY | O_CLOEXEC); folder >= 0) {
     fsync(folder);  // Not every file system can, and the move has happened either way.
     close(folder);
   }
-}
-
-}  // namespace
-
-FileSummary describe_file(const ir::Model& model) {
-  FileSummary result{model.header.files.front()};
-  for (const fs::path& file : model.header.files) result.bytes += fs::file_size(file);
-  return result;
 }
 
 OutputFile::OutputFile(const fs::path& path, std::span<const fs::path> inputs, bool external_data)
@@ -110,12 +102,15 @@ fs::path OutputFile::install_stand_in() const {
   return placed_data;
 }
 
+std::uintmax_t OutputFile::bytes() const {
+  std::uintmax_t total = 0;
+  for (const fs::path& file : files_of(staged_, external_data_)) total += fs::file_size(file);
+  return total;
+}
+
 FileSummary OutputFile::commit() try {
-  FileSummary result{given_};
-  for (const fs::path& file : files_of(staged_, external_data_)) {
-    flush_to_disk(file, given_);
-    result.bytes += fs::file_size(file);
-  }
+  FileSummary result{given_, bytes()};
+  for (const fs::path& file : files_of(staged_, external_data_)) flush_to_disk(file, given_);
   const bool replaces_both = external_data_ && fs::exists(ir::external_data_path(place_));
   const fs::path spare_data = replaces_both ? install_stand_in() : fs::path();
   for (const fs::path& file : files_of(place_, external_data_))

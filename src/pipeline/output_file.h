@@ -11,8 +11,10 @@
 
 namespace bitgauge::pipeline {
 
-/// A model's size on disk.
-FileSummary describe_file(const ir::Model& model);
+/// Some file systems report a full disk only here. `shown` is what the error calls the file.
+void flush_to_disk(const std::filesystem::path& file, const std::filesystem::path& shown);
+/// The move is on the disk when this returns, so after a power cut no later move has overtaken it.
+void move_into_place(const std::filesystem::path& from, const std::filesystem::path& to);
 
 /// A file that appears whole or not at all. It is written in a hidden folder beside its place, where it can
 /// be tried, and then moved. If the process is killed, the place holds the earlier file or the new one.
@@ -25,6 +27,8 @@ class OutputFile {
   /// Returns where the model is for now. It replaces what was staged before.
   std::filesystem::path stage(const ir::Model& model);
   void stage(std::string_view bytes);
+  /// Of what is staged.
+  std::uintmax_t bytes() const;
   FileSummary commit();
 
  private:

@@ -1,23 +1,23 @@
 #include "pipeline/product.h"
 
-#include "runtime/session.h"
+#include "runtime/chain.h"
 
 namespace bitgauge::pipeline {
 
-Product produce(const ir::Model& prepared, const recipe::Recipe& recipe, OutputFile& output,
+Product produce(const ir::Model& prepared, const recipe::Recipe& recipe, const Stage& stage,
                 const Preview& preview) {
   targets::Rescaled rescaled(prepared, recipe);
   const targets::Layout layout = lay_out(rescaled, recipe);
   if (preview) preview(rescaled, layout);
   Product product{.listing = Listing(rescaled, layout, recipe), .is_float = layout.steps.empty()};
   product.warnings = write(rescaled.model, layout, recipe.target);
-  product.staged = output.stage(rescaled.model);
+  product.staged = stage(rescaled.model);
 
   const std::string name = "the INT8 model";
   if (targets::get(recipe.target).abilities().is_onnx_runtime) {
     product.faults = product.listing.correct(runtime::read_back(rescaled.model, name));
   } else {
-    const runtime::Session loads(product.staged, {.threads = 1}, name);
+    const runtime::Chain loads(product.staged, {.threads = 1}, name);
   }
   return product;
 }

@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "pipeline/listing.h"
-#include "pipeline/output_file.h"
 
 namespace bitgauge::pipeline {
 
 /// A recipe carried out, and what the runtime makes of the result.
 struct Product {
-  std::filesystem::path staged;
+  std::vector<std::filesystem::path> staged;
   Listing listing;
   /// A lower rung for each layer that the runtime does not run as the recipe says.
   std::map<std::string, plan::Limit> faults;
@@ -24,8 +23,11 @@ struct Product {
 /// Sees the float model just before it is rewritten.
 using Preview = std::function<void(const targets::Rescaled&, const targets::Layout&)>;
 
-/// Writes the model beside its place, and has ONNX Runtime load it. Throws recipe::Mismatch.
-Product produce(const ir::Model& prepared, const recipe::Recipe& recipe, OutputFile& output,
+/// Writes a model beside its place, and returns the file of each part.
+using Stage = std::function<std::vector<std::filesystem::path>(const ir::Model&)>;
+
+/// Stages the model, and has ONNX Runtime load it. Throws recipe::Mismatch.
+Product produce(const ir::Model& prepared, const recipe::Recipe& recipe, const Stage& stage,
                 const Preview& preview = {});
 
 }  // namespace bitgauge::pipeline

@@ -16,11 +16,12 @@
 #include "passes/prepare.h"
 #include "pipeline/bar.h"
 #include "pipeline/calibrator.h"
-#include "pipeline/data_source.h"
 #include "pipeline/inspect/report_file.h"
 #include "pipeline/options.h"
+#include "pipeline/output_model.h"
 #include "pipeline/product.h"
 #include "pipeline/ranks.h"
+#include "pipeline/supplied.h"
 #include "recipe/json.h"
 
 namespace bitgauge {
@@ -45,44 +46,48 @@ Mode mode_of(const recipe::Recipe& recipe) {
 /// One run of `quantize`, in the steps between which ranks meet.
 class Job {
  public:
-  Job(const QuantizeOptions& options, const DataSource& source)
+  Job(const QuantizeOptions& options, const drivers::Supply& supply)
       : options_(options),
-        model_(ir::load(options.model)),
-        model_print_(calibration::fingerprint_model(model_.header.files)),
-        external_data_(needs_external_data(model_)),
-        summary_{.float_model = describe_file(model_),
+        source_(options.model, options.progress),
+        model_(source_.load()),
+        model_print_(calibration::fingerprint_model(source_.files())),
+        summary_{.float_model = source_.describe(),
                  .method = options.method,
                  .target = options.target,
                  .mode = options.mode} {
     if (!options.recipe.empty()) read_recipe();
+    const bool has_data = supply.open || !options.data.path.empty();
     const int given_opset = model_.opset();
-    proposal_.options = prepare_for(model_, options, source || !options.data.path.empty(), summary_.warnings);
-    original_ = std::make_unique<evaluation::Original>(model_, options.output_kinds);
+    proposal_.options = prepare_for(model_, options, has_data, summary_.warnings);
+    original_ =
+        std::make_unique<evaluation::Original>(model_, source_.parts(), source_.name(), options.output_kinds);
     was_converted_ = model_.opset() != given_opset;
-    if (source) {
-      dataset_ = source(inputs_of(model_));
-    } else if (!options.data.path.empty()) {
-      dataset_ = data::open_dataset(options.data, inputs_of(model_));
-    }
-    if (!options.budget.labels.empty()) labels_ = data::read_labels(options.budget.labels, *dataset_);
+    if (has_data) dataset_ = open_samples(source_, options.data, supply);
+    if (options.mode == Mode::automatic && source_.contents().has_encoder && dataset_)
+      start_decoder_dynamic(model_, proposal_.options);
+    if (!options.budget.labels.empty())
+      labels_ = data::read_labels(options.budget.labels, *dataset_, options.data.text);
     calibrator_ = std::make_unique<Calibrator>(options, model_, model_print_, proposal_, dataset_.get());
   }
 
   Calibrator& calibrator() { return *calibrator_; }
 
   /// Fails before any long work if a file cannot be written.
-  OutputFile reserve_outputs() {
+  OutputModel reserve_outputs() {
     std::vector<fs::path> inputs = dataset_ ? dataset_->files() : std::vector<fs::path>();
-    inputs.insert(inputs.end(), model_.header.files.begin(), model_.header.files.end());
+    std::ranges::copy(source_.files(), std::back_inserter(inputs));
     inputs.insert(inputs.end(), options_.statistics.begin(), options_.statistics.end());
     inputs.insert(inputs.end(), {options_.budget.labels, options_.recipe});
-    report_.reserve(options_, inputs);
+    if (writes_folder(source_, options_.output)) check_outputs_are_outside(options_);
+    std::vector<fs::path> kept = inputs;
+    for (const fs::path& name : source_.contents().companions) kept.push_back(source_.folder() / name);
+    report_.reserve(options_, kept);
     if (!options_.save_recipe.empty())
-      recipe_file_ = std::make_unique<OutputFile>(options_.save_recipe, inputs);
-    return {options_.output, inputs, external_data_};
+      recipe_file_ = std::make_unique<OutputFile>(options_.save_recipe, kept);
+    return {source_, model_, options_.output, inputs};
   }
 
-  QuantizeSummary finish(OutputFile& output) && {
+  QuantizeSummary finish(OutputModel& output) && {
     if (dataset_) summary_.data = calibration::describe(*dataset_, options_.data);
     if (calibrator_->calibrates()) calibrator_->finish(summary_);
     Product product = options_.recipe.empty() ? plan_and_write(output) : follow_recipe(output);
@@ -92,9 +97,11 @@ class Job {
 
     calibrator_.reset();
     model_ = {};
-    report_.stage(summary_, product.staged, dataset_.get());
+    summary_.int8_model = output.summary();
+    summary_.left_out = output.left_out();
+    report_.stage(summary_, dataset_.get());
     announce(options_.progress, "writing");
-    summary_.int8_model = output.commit();
+    output.commit();
     if (recipe_file_) recipe_file_->commit();
     report_.commit();
     return std::move(summary_);
@@ -115,16 +122,20 @@ class Job {
     summary_.recipe = options_.recipe;
   }
 
-  Product write(OutputFile& output) {
+  Product write(OutputModel& output) {
     announce(options_.progress, "writing");
-    return produce(model_, recipe_, output,
+    const auto stage = [&](const ir::Model& result) {
+      report_.note_result(result);
+      return output.stage(result);
+    };
+    return produce(model_, recipe_, stage,
                    [&](const targets::Rescaled& rescaled, const targets::Layout& layout) {
                      report_.note_plan(rescaled, layout, calibrator_->sketches());
                    });
   }
 
   // Each round takes at least one layer off the top rung, so there is a last.
-  Product plan_and_write(OutputFile& output) {
+  Product plan_and_write(OutputModel& output) {
     while (true) {
       announce(options_.progress, "planning");
       recipe_ = plan::make_recipe(proposal_.evidence(model_), proposal_.options);
@@ -136,7 +147,7 @@ class Job {
     }
   }
 
-  Product follow_recipe(OutputFile& output) try {
+  Product follow_recipe(OutputModel& output) try {
     Product product = write(output);
     if (!product.faults.empty()) {
       product.warnings.push_back(
@@ -168,23 +179,40 @@ class Job {
     summary_.warnings.insert(summary_.warnings.end(), product.warnings.begin(), product.warnings.end());
   }
 
-  void check_and_mend(Product& product, OutputFile& output) {
+  /// The check names a model by its first file, but a metric is to see what the user would open.
+  Budget budget_for(const OutputModel& output) const {
+    Budget budget = options_.budget;
+    if (!budget.metric || !writes_folder(source_, options_.output)) return budget;
+    budget.metric = [this, &output](const fs::path& file) {
+      if (file == source_.parts().front()) return options_.budget.metric(source_.folder());
+      if (lies_within(file, output.staged())) return options_.budget.metric(output.staged());
+      const ScratchFolder scratch;
+      const ir::Model trial = ir::load(file);
+      OutputModel folder(source_, trial, scratch.path() / "trial", {});
+      folder.stage(trial);
+      return options_.budget.metric(folder.staged());
+    };
+    return budget;
+  }
+
+  void check_and_mend(Product& product, OutputModel& output) {
     model_ = {};  // Both models are about to be loaded, and most need no mending.
     has_checked_ = true;
     if (was_converted_) {
       calibration::Pass{.dataset = *dataset_, .samples = dataset_->summary().available, .enough = 1}.run(
           "checking the conversion", options_.progress, [&](const data::Batch& batch) {
-            evaluation::check_conversion(options_.model, batch, options_.threads);
+            evaluation::check_conversion(source_.parts().front(), dataset_->driver(), batch,
+                                         options_.threads);
           });
     }
     evaluation::Check check(
-        *original_, {calibrator_->samples_to_check(), effort_for(options_), summary_.target, options_.budget,
-                     labels_, options_.threads, options_.progress});
+        *original_, {calibrator_->samples_to_check(), effort_for(options_, *dataset_), summary_.target,
+                     budget_for(output), labels_, options_.threads, options_.progress});
     Comparison comparison = check.run(product.staged, int8_name, "checking");
     if (const Status status = evaluation::verdict_of(comparison).status;
         mends(options_) && status != Status::passed) {
       check.close();
-      passes::prepare(model_ = ir::load(options_.model));
+      passes::prepare(model_ = source_.load());
       if (status == Status::failed) {
         comparison = mend(check, comparison, product, output);
       } else {
@@ -201,7 +229,7 @@ class Job {
     summary_.comparison = std::move(comparison);
   }
 
-  Comparison mend(evaluation::Check& check, const Comparison& first, Product& product, OutputFile& output) {
+  Comparison mend(evaluation::Check& check, const Comparison& first, Product& product, OutputModel& output) {
     const std::optional<calibration::Pass>& seen = calibrator_->same_pass();
     auto [comparison, search] =
         search::mend({model_, check, first, seen ? seen->samples : dataset_->summary().available, seen,
@@ -221,9 +249,9 @@ class Job {
   }
 
   const QuantizeOptions& options_;
+  published::Source source_;
   ir::Model model_;
   Fingerprint model_print_;
-  bool external_data_;
   bool was_converted_ = false;
   bool has_checked_ = false;
   QuantizeSummary summary_;
@@ -237,19 +265,19 @@ class Job {
   ReportFile report_;
 };
 
-Job begin(const QuantizeOptions& options, const DataSource& source = {}) {
-  check(options, source != nullptr || !options.data.path.empty());
+Job begin(const QuantizeOptions& options, const drivers::Supply& supply = {}) {
+  check(options, supply.open || !options.data.path.empty());
   announce(options.progress, "reading");
-  return {options, source};
+  return {options, supply};
 }
 
 }  // namespace
 
 QuantizeSummary quantize(const QuantizeOptions& options) { return quantize_from({}, options); }
 
-QuantizeSummary pipeline::quantize_from(const DataSource& source, const QuantizeOptions& options) {
-  Job job = begin(options, source);
-  OutputFile output = job.reserve_outputs();
+QuantizeSummary pipeline::quantize_from(const drivers::Supply& supply, const QuantizeOptions& options) {
+  Job job = begin(options, supply);
+  OutputModel output = job.reserve_outputs();
   Calibrator& calibrator = job.calibrator();
   if (options.statistics.empty() && calibrator.calibrates()) calibrator.add(calibrator.gather({}));
   for (std::int64_t done = 0; const fs::path& path : options.statistics) {
@@ -271,7 +299,7 @@ std::optional<QuantizeSummary> pipeline::quantize_across(Ranks& ranks, const Qua
     calibrate_shard();
     return std::nullopt;
   }
-  OutputFile output = job.reserve_outputs();
+  OutputModel output = job.reserve_outputs();
   calibrate_shard();
   return std::move(job).finish(output);
 }

@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "ir/files.h"
 #include "passes/prepare.h"
+#include "pipeline/output_file.h"
 #include "pipeline/product.h"
 #include "plan/plan.h"
 
@@ -13,8 +14,9 @@ std::vector<std::string> convert_trained(const std::filesystem::path& traced,
   ir::Model model = ir::load(traced);
   OutputFile file(output, model.header.files, needs_external_data(model));
   passes::prepare(model);
-  Product product = produce(
-      model, plan::make_recipe({model, {}, {}}, {.target = target, .learned_weights_only = true}), file);
+  Product product =
+      produce(model, plan::make_recipe({model, {}, {}}, {.target = target, .learned_weights_only = true}),
+              [&](const ir::Model& result) { return std::vector{file.stage(result)}; });
 
   std::vector<FloatNode> layers = product.listing.float_nodes();
   std::erase_if(layers, [](const FloatNode& node) {

@@ -6,6 +6,7 @@
 
 #include "core/dispatch.h"
 #include "data/batching.h"
+#include "drivers/samples.h"
 #include "runtime/inputs.h"
 
 namespace bitgauge::profiling {
@@ -74,7 +75,7 @@ std::optional<std::int64_t> fixed_batch(std::span<const InputSpec> inputs) {
   return shape.empty() ? 1 : shape[0];
 }
 
-Feed::Feed(const ProfileOptions& options, std::span<const InputSpec> inputs,
+Feed::Feed(const ProfileOptions& options, const published::Source& model, std::span<const InputSpec> inputs,
            std::optional<std::int64_t> batch)
     : inputs_(inputs), samples_(options.data.samples.value_or(std::numeric_limits<std::int64_t>::max())) {
   const std::optional<std::int64_t> fixed = fixed_batch(inputs);
@@ -83,11 +84,12 @@ Feed::Feed(const ProfileOptions& options, std::span<const InputSpec> inputs,
     data.batch = fixed ? batch : batch.value_or(1);
     // Threads that read ahead would take cores from the model that is being timed.
     data.workers = data.workers.value_or(0);
-    dataset_ = data::open_dataset(data, inputs);
+    dataset_ = drivers::open_samples(model, data);
     batch_ = data.batch ? *data.batch : read().rows;
     return;
   }
 
+  if (model.parts().size() > 1) fail<ValueError>("its models feed each other, so it needs --data");
   if (fixed) data::check_batch_option({.batch = batch}, inputs.front(), *fixed);
   for (const InputSpec& input : inputs) {
     const Dims& shape = random_shapes_.emplace_back(open_shape(options, input));

@@ -7,6 +7,7 @@
 
 #include "bitgauge/profile.h"
 #include "data/dataset.h"
+#include "published/source.h"
 
 namespace bitgauge::profiling {
 
@@ -18,11 +19,14 @@ std::optional<std::int64_t> fixed_batch(std::span<const InputSpec> inputs);
 class Feed {
  public:
   /// Throws for a batch size, shape or data that does not suit `inputs`.
-  Feed(const ProfileOptions& options, std::span<const InputSpec> inputs, std::optional<std::int64_t> batch);
+  Feed(const ProfileOptions& options, const published::Source& model, std::span<const InputSpec> inputs,
+       std::optional<std::int64_t> batch);
 
   std::int64_t batch() const { return batch_; }
   /// Null for random inputs.
   const data::Dataset* dataset() const { return dataset_.get(); }
+
+  const data::Driver* driver() const { return dataset_ ? dataset_->driver() : nullptr; }
 
   /// Valid until the next call.
   std::span<const Tensor> next();

@@ -10,8 +10,9 @@
 #include "profile/feed.h"
 #include "profile/layers.h"
 #include "profile/quantile.h"
+#include "profile/runner.h"
 #include "runtime/inputs.h"
-#include "runtime/session.h"
+#include "runtime/sample_recording.h"
 
 namespace bitgauge {
 namespace {
@@ -24,7 +25,7 @@ using Clock = std::chrono::steady_clock;
 
 /// A model, with a feed for each batch size.
 struct Subject {
-  FileSummary file;
+  published::Source source;
   std::vector<InputSpec> inputs;
   std::vector<Feed> feeds;
 };
@@ -66,9 +67,9 @@ void add_feeds(const ProfileOptions& options, std::vector<Subject>& subjects,
     for (Subject& subject : subjects) {
       if (fixed_batch(subject.inputs).has_value() != fixed) continue;
       try {
-        batch = subject.feeds.emplace_back(options, subject.inputs, batch).batch();
+        batch = subject.feeds.emplace_back(options, subject.source, subject.inputs, batch).batch();
       } catch (const ValueError& error) {
-        fail<ValueError>("{}: {}", quote(subject.file.path.string()), error.what());
+        fail<ValueError>("{}: {}", subject.source.name(), error.what());
       }
     }
   }
@@ -79,16 +80,18 @@ Latency latency_of(const std::vector<Milliseconds>& times) {
 }
 
 /// The models take turns, so that a drift in the machine's speed falls on both.
-BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjects,
-                        std::span<InferenceEngine> engines, std::size_t feed) {
+BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjects, std::span<Runner> runners,
+                        std::size_t feed) {
   constexpr std::int64_t fewest_runs = 10;
   constexpr std::int64_t most_runs = 1000;
   const Milliseconds budget(2000 * subjects.size());
 
   BatchProfile result{.batch = subjects.front().feeds[feed].batch()};
+  std::optional<Tensor> choices;
   const auto run = [&](std::size_t model) -> Milliseconds {
+    if (model == 0) choices.reset();
     const auto start = Clock::now();
-    engines[model].run(runtime::views_of(subjects[model].feeds[feed].next()));
+    runners[model].run(subjects[model].feeds[feed].next(), choices);
     return Clock::now() - start;
   };
   for (std::int64_t done = 0; done < options.warmup; ++done) {
@@ -96,7 +99,7 @@ BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjec
     for (std::size_t model = 0; model < subjects.size(); ++model) run(model);
   }
 
-  for (InferenceEngine& engine : engines) engine.model_times();
+  for (Runner& runner : runners) runner.model_times();
   std::vector<std::vector<Milliseconds>> whole(subjects.size());
   const std::string stage = fmt::format("timing batch {}", result.batch);
   for (Milliseconds spent{}; result.runs < options.runs.value_or(spent < budget ? most_runs : fewest_runs);
@@ -108,7 +111,7 @@ BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjec
 
   std::vector<std::vector<Milliseconds>> inside;
   for (std::size_t model = 0; model < subjects.size(); ++model) {
-    const Latency latency = latency_of(inside.emplace_back(engines[model].model_times()));
+    const Latency latency = latency_of(inside.emplace_back(runners[model].model_times()));
     result.models.push_back(
         {latency, latency_of(whole[model]), std::chrono::seconds(result.batch) / latency.median});
     subjects[model].feeds[feed].rest();
@@ -122,15 +125,14 @@ BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjec
 }
 
 std::vector<BatchProfile> time_batches(const ProfileOptions& options, std::span<Subject> subjects) {
-  std::vector<InferenceEngine> engines;
+  std::vector<Runner> runners;
   for (const Subject& subject : subjects) {
     announce(options.progress, "loading");
-    engines.emplace_back(subject.file.path, EngineOptions{options.device, options.threads})
-        .profile_model_time();
+    runners.emplace_back(options, subject.source, subject.feeds.front().driver());
   }
   std::vector<BatchProfile> batches(subjects.front().feeds.size());
   for (std::size_t feed = 0; feed < batches.size(); ++feed)
-    batches[feed] = time_batch(options, subjects, engines, feed);
+    batches[feed] = time_batch(options, subjects, runners, feed);
   return batches;
 }
 
@@ -140,23 +142,24 @@ std::vector<Track> record_nodes(const ProfileOptions& options, Subject& subject,
   constexpr std::int64_t cold_runs = 2;
   const std::int64_t runs = cold_runs + std::min<std::int64_t>(options.runs.value_or(5), 5);
   const ScratchFolder scratch;
-  const std::string name = subject.file.path.string();
-  runtime::Session session(
-      name, {.threads = options.threads, .device = options.device, .recording_folder = scratch.path()},
-      quote(name));
+  const std::string name = subject.source.describe().path.string();
+  runtime::SampleRecording recording(
+      {subject.source.parts(),
+       {.threads = options.threads, .device = options.device, .recording_folder = scratch.path()},
+       quote(name)});
   for (Feed& feed : subject.feeds) {
     for (std::int64_t done = 0; done < runs; ++done) {
       announce(options.progress, fmt::format("timing layers at batch {}", feed.batch()), done, runs);
-      session.run(feed.next());
+      recording.run(feed.driver(), feed.next());
     }
     feed.rest();
   }
 
-  const std::vector<RecordedRun> recorded = session.finish_recording();
-  if (std::ssize(recorded) != runs * std::ssize(subject.feeds))
+  const std::optional<std::vector<RecordedRun>> recorded = recording.finish();
+  if (!recorded)
     fail("{} runs more nodes than ONNX Runtime can record; ask for fewer batch sizes or --runs", quote(name));
   std::vector<Track> tracks;
-  for (auto first = recorded.begin(); const Feed& feed : subject.feeds) {
+  for (auto first = recorded->begin(); const Feed& feed : subject.feeds) {
     tracks.push_back({model, name, feed.batch(), {first + cold_runs, first + runs}});
     first += runs;
   }
@@ -172,9 +175,11 @@ ProfileSummary profile(const ProfileOptions& options) {
   std::vector<Subject> subjects;
   std::vector<std::filesystem::path> files;
   const auto add_model = [&](const std::filesystem::path& path) {
-    const ir::Model model = ir::load(path);
-    subjects.push_back({summary.models.emplace_back(pipeline::describe_file(model)), inputs_of(model)});
-    files.insert(files.end(), model.header.files.begin(), model.header.files.end());
+    Subject& subject = subjects.emplace_back(published::Source(path, options.progress));
+    subject.source.load();
+    subject.inputs = inputs_of(subject.source.outlines().front());
+    summary.models.push_back(subject.source.describe());
+    std::ranges::copy(subject.source.files(), std::back_inserter(files));
   };
   add_model(options.model);
   if (!options.other.empty()) add_model(options.other);

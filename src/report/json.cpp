@@ -163,9 +163,11 @@ std::string dump(const Json& json) { return json.dump(2, ' ', true, Json::error_
 std::string to_json(const QuantizeSummary& summary) {
   const Comparison* comparison = summary.comparison ? &*summary.comparison : nullptr;
   const std::string text = headline(summary.float_model, summary.int8_model, comparison, summary.verdict);
+  const std::vector<std::string> left_out(summary.left_out.begin(), summary.left_out.end());
   return dump({{"verdict", describe(summary.verdict, text)},
                {"float_model", describe(summary.float_model)},
                {"int8_model", describe(summary.int8_model)},
+               {"left_out", left_out},
                {"data", describe(summary.data)},
                {"method", word_for(summary.method)},
                {"target", word_for(summary.target)},

@@ -180,6 +180,9 @@ std::string to_text(const QuantizeSummary& summary) {
               summary.comparison ? &*summary.comparison : nullptr, summary.verdict);
   page.line("wrote", "{} from {}, for target {}", summary.int8_model.path.string(),
             summary.float_model.path.string(), word_for(summary.target));
+  if (const std::size_t count = summary.left_out.size(); count > 0)
+    page.line("", "without {}{}", summary.left_out.front().string(),
+              count > 1 ? fmt::format(" and {} more files of weights, which --json lists", count - 1) : "");
   if (!summary.data.kind.empty()) add_data(page, summary.data);
   if (!summary.recipe.empty()) {
     page.line("calibration", "none: as the recipe {} says", summary.recipe.string());

@@ -70,8 +70,11 @@ std::string cost_text(const Comparison& comparison) {
     if (equal == nullptr) continue;
     // A share of a few dozen would seem more exact than it is.
     if (output.kind == OutputKind::classes) {
-      return fmt::format("{:.0f} of {} answers are float's",
-                         equal->value * static_cast<double>(comparison.samples), comparison.samples);
+      const double count = equal->value * static_cast<double>(comparison.samples);
+      // A sample of a stream has many answers.
+      if (std::abs(count - std::round(count)) > 1e-6)
+        return fmt::format("{} of its answers are float's", figure_text(agreement, equal->value));
+      return fmt::format("{:.0f} of {} answers are float's", count, comparison.samples);
     }
     return fmt::format("{} of its {} are float's", figure_text(agreement, equal->value),
                        word_for(output.kind));

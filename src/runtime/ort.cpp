@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <cstdlib>
 #include <thread>
+#include <utility>
 
 #include "core/fail.h"
 #include "core/scratch_folder.h"
+#include "core/temporary_folder.h"
 #include "ir/files.h"
 #include "runtime/library.h"
 
@@ -96,7 +98,7 @@ Ort::Session open_session(const ir::Model& model, const Ort::SessionOptions& opt
                           const std::string& name) {
   const ScratchFolder scratch;
   const std::filesystem::path copy = scratch.path() / "copy.onnx";
-  save(model, copy, true);
+  save_temporary(model, copy);
   try {
     return {environment(), copy.c_str(), options};
   } catch (const Ort::Exception& error) {
@@ -106,6 +108,12 @@ Ort::Session open_session(const ir::Model& model, const Ort::SessionOptions& opt
 
 void save_optimised(const ir::Model& model, Ort::SessionOptions options,
                     const std::filesystem::path& optimised, const std::string& name) {
+  // ONNX Runtime does not say that it is the disk that is full. It writes its copy beside ours.
+  std::error_code unknown;
+  if (const std::int64_t needed = 2 * bytes_of(model);
+      std::cmp_less(std::filesystem::space(temporary_folder(), unknown).available, needed))
+    fail_for_temporary_room("optimise the model", needed,
+                            std::make_error_code(std::errc::no_space_on_device));
   options.SetOptimizedModelFilePath(optimised.c_str());
   options.AddConfigEntry("session.optimized_model_external_initializers_file_name", "optimised.data");
   options.AddConfigEntry("session.disable_prepacking", "1");

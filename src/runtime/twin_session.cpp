@@ -39,9 +39,9 @@ TwinSession::TwinSession(const ir::Model& twin, int threads)
 
 TwinSession::~TwinSession() = default;
 
-void TwinSession::run(std::span<const Tensor> inputs, const Meeting& meeting) {
+std::vector<Tensor> TwinSession::run(std::span<const Tensor> inputs, const Meeting& meeting) {
   operator_->callback = meeting;
-  session_.run(inputs);
+  return session_.run(inputs).outputs;
 }
 
 }  // namespace bitgauge::runtime

@@ -21,8 +21,8 @@ class TwinSession {
 
   /// As in the two models.
   const std::vector<std::string>& input_names() const { return session_.input_names(); }
-  /// One call at a time.
-  void run(std::span<const Tensor> inputs, const Meeting& meeting);
+  /// One call at a time. The outputs of the float model come first.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, const Meeting& meeting);
 
  private:
   struct Operator;

@@ -64,6 +64,7 @@ struct Readers {
 
   ir::Weight weight;
   std::int64_t wanted;
+  /// Of those that share a weight, only the first.
   std::vector<std::size_t> units;
   double harm = 0;
   /// For each group.
@@ -74,6 +75,26 @@ struct Readers {
   /// For each input channel.
   std::vector<double> sums;
 };
+
+/// The layers that multiply by a unit's weight, which are compensated alike, from the inputs of all. A lookup
+/// in the same table takes what they get.
+std::vector<std::size_t> sharers_of(const Sites& sites, std::size_t unit) {
+  std::vector<std::size_t> layers = sites.units[unit].tied;
+  std::erase_if(
+      layers, [&](std::size_t each) { return sites.units[each].step->kind == targets::Step::Kind::lookup; });
+  return layers;
+}
+
+bool can_be_compensated(const Sites& sites, std::span<const std::size_t> sharers) {
+  const Unit& first = sites.units[sharers[0]];
+  return std::ranges::all_of(sharers, [&](std::size_t index) {
+    const Unit& unit = sites.units[index];
+    const std::vector<ir::Weight>& weights = unit.step->weights;
+    if (weights.size() != 1 || !has_plain_inputs(weights[0]) || unit.work == 0) return false;
+    return sharers.size() == 1 || (unit.step->node->is("MatMul") && unit.limits == first.limits &&
+                                   &weights[0].value() == &first.step->weights[0].value());
+  });
+}
 
 std::vector<Readers> choose_layers(const Sites& sites, const BySource& harms, std::int64_t samples) {
   std::vector<Readers> candidates;
@@ -87,15 +108,14 @@ std::vector<Readers> choose_layers(const Sites& sites, const BySource& harms, st
     room += unit.weights;
     total += harms[weights_of(index)];
     const targets::Step& step = *unit.step;
-    if (step.weights.size() != 1 || unit.tied.size() > 1 || unit.work == 0 ||
-        !has_plain_inputs(step.weights[0]))
-      continue;
+    const std::vector<std::size_t> sharers = sharers_of(sites, index);
+    if (sharers.empty() || index != sharers[0] || !can_be_compensated(sites, sharers)) continue;
     const ir::Weight& weight = step.weights[0];
     const void* const key = step.node->is("Conv") ? static_cast<const void*>(step.node) : step.node->input(0);
     const auto [entry, is_new] = by_input.try_emplace(key, candidates.size());
     Readers& readers = is_new ? candidates.emplace_back(weight) : candidates[entry->second];
     readers.units.push_back(index);
-    readers.harm += harms[weights_of(index)];
+    for (const std::size_t tied : sharers) readers.harm += harms[weights_of(tied)];
     readers.filters += static_cast<double>(weight.layout.filters) / static_cast<double>(weight.layout.groups);
   }
   work = std::max(work, constants::least_compensation_work);
@@ -119,10 +139,12 @@ std::vector<Readers> choose_layers(const Sites& sites, const BySource& harms, st
 
 void gather_moments(const CompensationTask& task, std::span<Readers> chosen, const Executor& executor) {
   std::map<std::size_t, Readers*> by_unit;
-  for (Readers& readers : chosen) by_unit[readers.units[0]] = &readers;
+  for (Readers& readers : chosen) {
+    for (const std::size_t unit : sharers_of(task.sites, readers.units[0])) by_unit[unit] = &readers;
+  }
   calibration::Pass pass = task.samples;
-  // A folder of images is often sorted by class, so the first of them would not do.
-  if (pass.dataset.summary().kind == "images" && pass.samples > 2 * most_sources)
+  // A folder is often sorted by class, so the first of them would not do.
+  if (pass.dataset.summary().kind != "arrays" && pass.samples > 2 * most_sources)
     pass.shard.count = (pass.samples / most_sources) | 1;
   pass.enough = most_sources;
   pass.is_over = [&] { return std::ranges::all_of(chosen, &Readers::has_enough); };
@@ -135,7 +157,9 @@ void gather_moments(const CompensationTask& task, std::span<Readers> chosen, con
       const auto found = by_unit.find(unit);
       if (found == by_unit.end() || found->second->has_enough()) return;
       Readers& readers = *found->second;
-      const data::Padding padding(task.masks.of(readers.weight.use.node->input(0)->name),
+      const data::Padding padding(task.check.driver() != nullptr
+                                      ? std::nullopt
+                                      : task.masks.of(readers.weight.use.node->input(0)->name),
                                   task.simulation.input_names(), batch.inputs);
       const std::int64_t count =
           std::min((readers.wanted + sources - 1) / sources * batch.samples, readers.wanted);
@@ -157,6 +181,7 @@ void round_layers(const CompensationTask& task, Readers& readers, const Executor
   for (const std::size_t index : readers.units) {
     const Unit& unit = task.sites.units[index];
     const formats::FilterLayout& layout = unit.step->weights[0].layout;
+    const std::vector<std::size_t> sharers = sharers_of(task.sites, index);
     const Floats weight = unit.step->weights[0].constant().floats();
     for (const int limit : std::set(unit.limits.begin(), unit.limits.end())) {
       if (limit == 0) continue;
@@ -164,10 +189,12 @@ void round_layers(const CompensationTask& task, Readers& readers, const Executor
       std::vector<float> scales = filter_scales(
           weight, layout, format, formats::smallest_scales(std::vector<float>(layout.filters), 1));
       Array<std::int8_t> integers = compensator.round(weight, layout, scales, format, threads);
-      found[index].push_back(formats::Offsets::between(weight, layout, scales, integers, limit));
+      const auto offsets = formats::Offsets::between(weight, layout, scales, integers, limit);
+      for (const std::size_t tied : sharers) found[tied].push_back(offsets);
       if (limit != unit.limits[0]) continue;
       const formats::QuantizedWeight rounded{{std::move(scales)}, std::move(integers)};
-      task.simulation.replace(index, rounded, mean_errors(weight, layout, rounded, means));
+      const std::vector<double> errors = mean_errors(weight, layout, rounded, means);
+      for (const std::size_t tied : sharers) task.simulation.replace(tied, rounded, errors);
     }
   }
 }
@@ -189,8 +216,10 @@ Compensations compensate(const CompensationTask& task, BySource& harms) {
   Compensations kept;
   for (std::int64_t done = 0; const auto& [sort, members] : sorts) {
     std::vector<Source> sources;
-    for (const Readers* readers : members)
-      std::ranges::transform(readers->units, std::back_inserter(sources), weights_of);
+    for (const Readers* readers : members) {
+      for (const std::size_t unit : readers->units)
+        std::ranges::transform(sharers_of(task.sites, unit), std::back_inserter(sources), weights_of);
+    }
     const double before = task.simulation.harm(sources);
     Compensations found;
     for (Readers* readers : members) {

@@ -45,6 +45,8 @@ inline constexpr double least_weight_harm = 0.15;
 
 /// An integer product takes about this share of a float one's time, between VNNI's quarter and AVX2's half.
 inline constexpr double integer_time = 0.35;
+/// A step of one row waits for its weights to come from memory, and takes about as long as so many rows.
+inline constexpr std::int64_t rows_of_one_step = 16;
 /// One pass over a value, to convert it or to find its range.
 inline constexpr double value_time = 8;
 /// A file that grows by a quarter is as bad as a model that takes twice as long.

@@ -32,14 +32,18 @@ Ladder::Ladder(const Sites& sites, BySource harms) : sites_(sites), harms_(std::
   for (const Activation& activation : sites.activations) {
     if (activation.parameters && activation.may_be_dynamic)
       moves.push_back({activation.holders, Rung::dynamic_ranges});
-    moves.push_back({activation.holders, Rung::weights});
+    // Integer arithmetic may take coarser weights, so those that share one leave it together.
+    std::set<std::size_t> units;
+    for (const std::size_t holder : activation.holders)
+      units.insert(sites.units[holder].tied.begin(), sites.units[holder].tied.end());
+    moves.push_back({{units.begin(), units.end()}, Rung::weights});
   }
   for (std::size_t index = 0; index < sites.units.size(); ++index) {
     const Unit& unit = sites.units[index];
     time_ += time_of(unit, unit.rung);
     bytes_ += unit.weights;
     if (unit.weights == 0) continue;
-    moves.push_back({{index}, Rung::weights});
+    moves.push_back({unit.tied, Rung::weights});
     moves.push_back({unit.tied, Rung::floating});
   }
 

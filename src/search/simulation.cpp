@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "observe/range_search.h"
+#include "search/constants.h"
 #include "targets/rounding.h"
 
 namespace bitgauge::search {
@@ -150,6 +151,13 @@ void Simulation::round(const Tap& tap, const Source& source, std::span<float> va
   }
 }
 
+std::vector<Tensor> Simulation::run(const data::Batch& batch, const runtime::TapSession::Tap& tap,
+                                    data::Extent extent) {
+  return drive(
+      check_.driver(), batch.inputs,
+      [&](std::span<const Tensor> inputs) { return session_->run(inputs, tap); }, extent);
+}
+
 BySource Simulation::survey(std::int64_t samples) {
   BySource noise(sites_);
   BySource sightings(sites_);
@@ -163,9 +171,7 @@ BySource Simulation::survey(std::int64_t samples) {
       noise[source] += (local_noise(values, rounded, row) - noise[source]) / ++sightings[source];
     };
     const std::int64_t last_axis = after.shape.empty() ? 1 : after.shape[after.rank() - 1];
-    if (const auto* weight = std::get_if<OfWeight>(&tap.what)) {
-      Unit& unit = sites_.units[tap.index];
-      unit.work += products_of(*unit.step, weight->layout, after);
+    if (std::holds_alternative<OfWeight>(tap.what)) {
       if (exact_.empty()) try_rounding(Kind::weights, std::ssize(values));
     } else if (std::holds_alternative<OfRows>(tap.what)) {
       try_rounding(Kind::weights, last_axis);
@@ -183,11 +189,25 @@ BySource Simulation::survey(std::int64_t samples) {
   };
   for (const data::Batch& batch : check_.worst_batches()) {
     if (!exact_.empty() && probe_samples_ + batch.samples > samples) break;
-    exact_.push_back(session_->run(batch.inputs, look));
+    exact_.push_back(run(batch, look, data::Extent::brief));
     probe_samples_ += batch.samples;
   }
-  for (Unit& unit : sites_.units) unit.work /= static_cast<double>(probe_samples_);
+  count_work();
   return noise;
+}
+
+void Simulation::count_work() {
+  const std::int64_t fewest_rows = check_.driver() != nullptr ? constants::rows_of_one_step : 0;
+  const auto count = [&](std::size_t number, std::span<float> values, const TensorView& after) {
+    const auto* weight = std::get_if<OfWeight>(&taps_[number].what);
+    if (weight == nullptr) return;
+    Unit& unit = sites_.units[taps_[number].index];
+    unit.work += std::max(products_of(*unit.step, weight->layout, after),
+                          static_cast<double>(fewest_rows * std::ssize(values)));
+  };
+  for (const data::Batch& batch : check_.worst_batches().first(exact_.size()))
+    run(batch, count, data::Extent::whole);
+  for (Unit& unit : sites_.units) unit.work /= static_cast<double>(probe_samples_);
 }
 
 double Simulation::harm(std::span<const Source> sources) {
@@ -201,16 +221,17 @@ double Simulation::harm(std::span<const Source> sources) {
   double total = 0;
   for (std::size_t probe = 0; probe < exact_.size(); ++probe) {
     const data::Batch& batch = check_.worst_batches()[probe];
-    total += check_.first_scorecard().strain({batch, exact_[probe]}, session_->run(batch.inputs, apply));
+    total += check_.first_scorecard().strain({batch, exact_[probe]}, run(batch, apply, data::Extent::brief));
   }
   return total / static_cast<double>(exact_.size());
 }
 
 void Simulation::watch_inputs(const data::Batch& batch,
                               const std::function<void(std::size_t, const TensorView&)>& see) {
-  session_->run(batch.inputs, [&](std::size_t number, std::span<float>, const TensorView& after) {
+  const auto look = [&](std::size_t number, std::span<float>, const TensorView& after) {
     if (std::holds_alternative<OfWeight>(taps_[number].what)) see(taps_[number].index, after);
-  });
+  };
+  run(batch, look, data::Extent::whole);
 }
 
 void Simulation::replace(std::size_t unit, const formats::QuantizedWeight& rounded,

@@ -54,6 +54,8 @@ class Simulation {
   };
 
   void add_taps(ir::Model& model, const targets::Layout& layout);
+  std::vector<Tensor> run(const data::Batch& batch, const runtime::TapSession::Tap& tap, data::Extent extent);
+  void count_work();
   void round(const Tap& tap, const Source& source, std::span<float> values, const TensorView& after) const;
 
   Sites& sites_;

@@ -11,6 +11,7 @@
 namespace bitgauge::python {
 
 void bind_engine(nb::module_& module);
+void bind_data_options(nb::module_& module);
 void bind_images(nb::module_& module);
 
 template <class Enum>

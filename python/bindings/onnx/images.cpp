@@ -19,7 +19,7 @@ struct Images {
     const InputSpec input{.name = "image"};
     dataset = data::open_dataset(options, {&input, 1});
     if (dataset->summary().kind != "images")
-      fail<ValueError>("{} holds arrays, not images", quote(options.path.string()));
+      fail<ValueError>("{} holds {}, not images", quote(options.path.string()), dataset->summary().kind);
     count = std::min(dataset->summary().available, options.samples.value_or(dataset->summary().available));
   }
 
@@ -50,19 +50,6 @@ struct ImagePass {
 }  // namespace
 
 void bind_images(nb::module_& module) {
-  using Count = std::optional<std::int64_t>;
-  nb::class_<DataOptions>(module, "DataOptions")
-      .def(
-          "__init__",
-          [](DataOptions* self, const std::filesystem::path& path, Count samples, Count batch,
-             std::optional<int> workers, const std::vector<std::int64_t>& size,
-             const std::optional<std::string>& fit, std::optional<int> pad, const std::vector<float>& mean,
-             const std::vector<float>& deviation, bool bgr) {
-            const std::optional<Fit> chosen = fit ? std::optional(choice<Fit>("fit", *fit)) : std::nullopt;
-            new (self) DataOptions{path, samples, batch, workers, {size, chosen, pad, mean, deviation, bgr}};
-          },
-          "path"_a, "samples"_a.none(), "batch"_a.none(), "workers"_a.none(), "size"_a, "fit"_a.none(),
-          "pad"_a.none(), "mean"_a, "std"_a, "bgr"_a);
   nb::class_<Images>(module, "Images")
       .def(nb::init<const DataOptions&>(), "options"_a, nb::call_guard<nb::gil_scoped_release>())
       .def_ro("count", &Images::count);

@@ -5,12 +5,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "data/hub/python.h"
 #include "ir/files.h"
 #include "onnx/bindings.h"
 #include "onnx/iterable.h"
 #include "onnx/runtime.h"
-#include "pipeline/data_source.h"
 #include "pipeline/output_file.h"
+#include "pipeline/supplied.h"
 #include "pipeline/trained.h"
 #include "report/report.h"
 
@@ -27,13 +28,13 @@ void check_signals(std::string_view /*stage*/, std::int64_t /*done*/, std::int64
 
 /// Returns the summary as JSON. `next_batch` is None where `data` has a path.
 std::string quantize_model(const fs::path& model, const fs::path& output, const DataOptions& data,
-                           nb::handle next_batch, const std::string& method, double percentile,
-                           const std::string& target, const std::vector<std::string>& exclude,
-                           std::int64_t verify, int threads, const std::optional<fs::path>& page,
-                           const std::string& mode, std::optional<double> min_sqnr,
-                           std::optional<double> max_drop, const std::optional<fs::path>& labels,
-                           nb::handle metric, const std::optional<fs::path>& recipe,
-                           const std::optional<fs::path>& save_recipe,
+                           nb::handle next_batch, const std::vector<std::string>& array_names,
+                           const std::string& method, double percentile, const std::string& target,
+                           const std::vector<std::string>& exclude, std::int64_t verify, int threads,
+                           const std::optional<fs::path>& page, const std::string& mode,
+                           std::optional<double> min_sqnr, std::optional<double> max_drop,
+                           const std::optional<fs::path>& labels, nb::handle metric,
+                           const std::optional<fs::path>& recipe, const std::optional<fs::path>& save_recipe,
                            const std::map<std::string, std::string>& output_kinds) {
   QuantizeOptions options{.model = model,
                           .output = output,
@@ -58,13 +59,15 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
       return nb::cast<double>(metric(path));
     };
   }
-  pipeline::DataSource source;
+  drivers::Supply supply{.names = array_names};
   if (!next_batch.is_none()) {
     options.data.path.clear();
-    source = [&](std::span<const InputSpec> inputs) { return open_iterable(next_batch, inputs, options); };
+    supply.open = [&](std::span<const InputSpec> inputs) {
+      return open_iterable(next_batch, inputs, options);
+    };
   }
   const nb::gil_scoped_release released;
-  return report::to_json(pipeline::quantize_from(source, options));
+  return report::to_json(pipeline::quantize_from(supply, options));
 }
 
 /// Writes the model whole or not at all, and over neither it nor one of `keep`.
@@ -85,14 +88,17 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
   using namespace nb::literals;
   translate_errors();
   offer_installed_runtime();
+  if (const nb::object python = nb::module_::import_("sys").attr("executable"); !python.is_none())
+    data::hub::set_python(nb::cast<std::filesystem::path>(python));
   module.doc() = "The C++ side of ONNX models. Private: use the bitgauge package.";
 
   bind_engine(module);
+  bind_data_options(module);
   bind_images(module);
-  module.def("quantize", &quantize_model, "model"_a, "output"_a, "data"_a, "next_batch"_a.none(), "method"_a,
-             "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a, "report"_a.none(), "mode"_a,
-             "min_sqnr"_a.none(), "max_drop"_a.none(), "labels"_a.none(), "metric"_a.none(),
-             "recipe"_a.none(), "save_recipe"_a.none(), "output_kinds"_a);
+  module.def("quantize", &quantize_model, "model"_a, "output"_a, "data"_a, "next_batch"_a.none(),
+             "array_names"_a, "method"_a, "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a,
+             "report"_a.none(), "mode"_a, "min_sqnr"_a.none(), "max_drop"_a.none(), "labels"_a.none(),
+             "metric"_a.none(), "recipe"_a.none(), "save_recipe"_a.none(), "output_kinds"_a);
   module.def("copy_model", &copy_model, "source"_a, "output"_a, "keep"_a,
              nb::call_guard<nb::gil_scoped_release>());
   module.def(

@@ -1,35 +1,64 @@
 #include "data/arrays/array_dataset.h"
 
 #include <algorithm>
+#include <map>
 
 #include "core/fail.h"
 #include "data/arrays/array_file.h"
+#include "data/arrays/test_data_set.h"
 #include "data/batching.h"
 #include "data/read_ahead.h"
 
 namespace bitgauge::data {
 namespace {
 
+/// What opens as one ArrayFile.
+struct Entry {
+  /// Within the listing's folder: the file, or the folder of a test data set.
+  std::string name;
+  std::vector<std::filesystem::path> paths;
+};
+
+std::vector<Entry> entries_of(const Listing& listing) {
+  std::vector<Entry> entries;
+  std::map<std::string, std::size_t> sets;
+  for (const std::string& name : listing.names) {
+    if (!is_test_input(name)) {
+      entries.push_back({name, {listing.folder / name}});
+      continue;
+    }
+    const std::string folder = std::filesystem::path(name).parent_path().generic_string();
+    const auto [set, is_new] = sets.try_emplace(folder, entries.size());
+    if (is_new) entries.push_back({folder.empty() ? name : folder});
+    entries[set->second].paths.push_back(listing.folder / name);
+  }
+  return entries;
+}
+
 class ArrayDataset final : public Dataset {
  public:
   ArrayDataset(Listing listing, DataOptions options, std::span<const InputSpec> inputs)
       : listing_(std::move(listing)),
+        entries_(entries_of(listing_)),
         options_(std::move(options)),
         inputs_(inputs.begin(), inputs.end()),
         text_widths_(inputs.size()),
         summary_{.kind = "arrays", .skipped_files = listing_.skipped, .folder = listing_.folder} {
     std::int64_t runs = 0;
-    for (std::size_t index = 0; index < listing_.names.size(); ++index) {
-      const ArrayFile file(listing_.folder / name(index), inputs_, options_);
+    bool all_fit_one_run = true;
+    for (const Entry& entry : entries_) {
+      const ArrayFile file(entry.paths, inputs_, options_);
       check_bytes(file, file.fixed_batch.value_or(std::min(batch_size(file), file.samples)));
       summary_.available += file.samples;
       runs += file.fits_one_run ? 1 : file.samples;
       holds_runs_ |= file.is_one_run;
+      all_fit_one_run &= file.fits_one_run;
       for (std::size_t i = 0; i < inputs_.size(); ++i) {
         text_widths_[i] = std::max(text_widths_[i], file.arrays[i].text_width().value_or(0));
       }
     }
     if (holds_runs_) summary_.available = runs;
+    holds_only_runs_ = holds_runs_ && all_fit_one_run;
   }
 
   const DatasetSummary& summary() const override { return summary_; }
@@ -37,10 +66,12 @@ class ArrayDataset final : public Dataset {
   std::unique_ptr<BatchStream> stream(std::int64_t limit, Shard shard) const override;
 
   const std::vector<InputSpec>& inputs() const { return inputs_; }
-  const std::string& name(std::size_t index) const { return listing_.names.at(index); }
+  const std::string& name(std::size_t index) const { return entries_.at(index).name; }
+  /// Whether each file is one sample and one batch.
+  bool holds_only_runs() const { return holds_only_runs_; }
 
   ArrayFile open(std::size_t index) const {
-    ArrayFile file(listing_.folder / name(index), inputs_, options_);
+    ArrayFile file(entries_.at(index).paths, inputs_, options_);
     if (holds_runs_ && file.fits_one_run) file.take_as_one_run();
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (file.arrays[i].text_width() > text_widths_[i])
@@ -62,12 +93,14 @@ class ArrayDataset final : public Dataset {
 
  private:
   Listing listing_;
+  std::vector<Entry> entries_;
   DataOptions options_;
   std::vector<InputSpec> inputs_;
   /// For each input, the widest strings of any file. All are padded to that, so that files can share a batch.
   std::vector<std::int64_t> text_widths_;
   /// Some file can only be one run. So are the others then, even one whose first axes happen to agree.
   bool holds_runs_ = false;
+  bool holds_only_runs_ = false;
   DatasetSummary summary_;
 };
 
@@ -108,6 +141,15 @@ class Batcher {
     }
     batch.rows = fixed.value_or(batch.samples);
     return batch;
+  }
+
+  /// Passes over a batch. False at the end.
+  bool skip() {
+    if (!dataset_.holds_only_runs() || done_ == count_) return next().has_value();
+    // As if the file had been read to its end.
+    file_index_ = done_++;
+    row_ = file_.samples;
+    return true;
   }
 
  private:
@@ -152,7 +194,7 @@ class Batcher {
 };
 
 /// A compressed array can only be read in order, so there is one worker at most, and a shard reads the
-/// batches of the others too.
+/// batches of the others too, unless each is a file of its own.
 class ArrayStream final : public BatchStream {
  public:
   ArrayStream(const ArrayDataset& dataset, std::int64_t count, Shard shard, int workers)
@@ -164,10 +206,10 @@ class ArrayStream final : public BatchStream {
 
  private:
   std::optional<Batch> next_of_shard() {
-    while (auto batch = batcher_.next()) {
-      if (made_++ % shard_.count == shard_.index) return batch;
+    while (made_++ % shard_.count != shard_.index) {
+      if (!batcher_.skip()) return std::nullopt;
     }
-    return std::nullopt;
+    return batcher_.next();
   }
 
   Batcher batcher_;
@@ -186,6 +228,10 @@ std::unique_ptr<BatchStream> ArrayDataset::stream(std::int64_t limit, Shard shar
 std::unique_ptr<Dataset> open_arrays(Listing listing, const DataOptions& options,
                                      std::span<const InputSpec> inputs) {
   return std::make_unique<ArrayDataset>(std::move(listing), options, inputs);
+}
+
+std::vector<std::string> array_names(const Listing& listing) {
+  return array_names(entries_of(listing).front().paths);
 }
 
 }  // namespace bitgauge::data

@@ -6,6 +6,7 @@
 
 #include "core/fail.h"
 #include "data/arrays/archive.h"
+#include "data/arrays/test_data_set.h"
 #include "data/batching.h"
 #include "data/signatures.h"
 
@@ -19,10 +20,20 @@ std::string quoted_list(const std::vector<std::string>& names) {
   return fmt::format("{}{}", fmt::join(shown, ", "), names.size() > most ? ", ..." : "");
 }
 
-std::vector<ArrayReader> open_readers(const std::filesystem::path& path, std::span<const InputSpec> inputs) {
+bool is_archive(File& file) { return file.read_text(0, signature::longest).starts_with(signature::zip); }
+
+ArrayReader open_npy(std::unique_ptr<ByteSource> source, const InputSpec& input) {
+  const NpyHeader header = read_npy_header(*source);
+  return {std::move(source), header, input};
+}
+
+std::vector<ArrayReader> open_readers(std::span<const std::filesystem::path> paths,
+                                      std::span<const InputSpec> inputs) {
+  const std::filesystem::path& path = paths.front();
+  if (is_test_input(path)) return open_test_data_set(paths, inputs);
   std::vector<ArrayReader> readers;
   auto file = std::make_unique<File>(path);
-  if (!file->read_text(0, signature::longest).starts_with(signature::zip)) {
+  if (!is_archive(*file)) {
     if (inputs.size() > 1) {
       std::vector<std::string> names;
       for (const InputSpec& input : inputs) names.push_back(input.name);
@@ -30,7 +41,7 @@ std::vector<ArrayReader> open_readers(const std::filesystem::path& path, std::sp
           "the model has the inputs {}, but {} holds one array; use numpy.savez, with those names",
           quoted_list(names), file->name());
     }
-    readers.emplace_back(std::move(file), inputs.front());
+    readers.push_back(open_npy(std::move(file), inputs.front()));
     return readers;
   }
   const Archive archive(path);
@@ -41,7 +52,7 @@ std::vector<ArrayReader> open_readers(const std::filesystem::path& path, std::sp
       fail<ValueError>("input {} needs an array of that name, but {} holds {}", quote(input.name),
                        file->name(), quoted_list(names));
     }
-    readers.emplace_back(archive.open(lone ? names.front() : input.name), input);
+    readers.push_back(open_npy(archive.open(lone ? names.front() : input.name), input));
   }
   return readers;
 }
@@ -63,6 +74,11 @@ std::vector<InputSpec> as_saved(std::span<const InputSpec> inputs) {
     if (input.is_text && input.shape) input.shape = without_axis(*input.shape, input.shape->size() - 1);
   }
   return saved;
+}
+
+[[noreturn]] void refuse_shape(const ArrayReader& array, const std::string& input, const Dims& declared) {
+  fail<ValueError>("input {} needs shape {}, but {} holds {}{}", quote(input), shape_text(declared),
+                   array.name(), to_string(array.shape()), layout_hint(array.shape(), declared));
 }
 
 struct Match {
@@ -90,8 +106,7 @@ Match match(const ArrayReader& array, const InputSpec& input) {
     }
   }
   if (!shape.empty() && fits(rest, declared)) return {{unbatched, rest}, shape[0]};
-  fail<ValueError>("input {} needs shape {}, but {} holds {}{}", quote(input.name), shape_text(declared),
-                   array.name(), to_string(shape), layout_hint(shape, declared));
+  refuse_shape(array, input.name, declared);
 }
 
 std::optional<std::int64_t> batch_fixed_by(const Feed& feed, const InputSpec& input) {
@@ -138,11 +153,19 @@ Dims ArrayFile::tensor_shape(std::size_t input, std::int64_t rows) const {
   return shape;
 }
 
-ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpec> model_inputs,
+ArrayFile::ArrayFile(std::span<const std::filesystem::path> paths, std::span<const InputSpec> model_inputs,
                      const DataOptions& options)
-    : arrays(open_readers(path, model_inputs)) {
+    : arrays(open_readers(paths, model_inputs)) {
   const std::vector<InputSpec> inputs = as_saved(model_inputs);
   check_some_values(arrays);
+  if (is_test_input(paths.front())) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const std::optional<Dims>& declared = inputs[i].shape;
+      if (declared && !fits(arrays[i].shape(), *declared)) refuse_shape(arrays[i], inputs[i].name, *declared);
+    }
+    take_as_one_run();
+    return;
+  }
   std::vector<Match> matches;
   matches.reserve(inputs.size());
   for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -189,6 +212,12 @@ ArrayFile::ArrayFile(const std::filesystem::path& path, std::span<const InputSpe
     }
   }
   if (!can_be_cut) fixed_batch = samples;
+}
+
+std::vector<std::string> array_names(std::span<const std::filesystem::path> paths) {
+  if (is_test_input(paths.front())) return tensor_names(paths);
+  File file(paths.front());
+  return is_archive(file) ? Archive(paths.front()).arrays() : std::vector<std::string>();
 }
 
 }  // namespace bitgauge::data

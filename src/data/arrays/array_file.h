@@ -1,10 +1,11 @@
-// A .npy or .npz file, matched to a model's inputs by name and shape.
+// A .npy or .npz file, or the .pb files of one test data set, matched to a model's inputs by name and shape.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "bitgauge/data.h"
@@ -28,8 +29,9 @@ struct Feed {
 };
 
 struct ArrayFile {
-  /// Reads the headers. Throws if an array is missing or does not fit. `model_inputs` must outlive the file.
-  ArrayFile(const std::filesystem::path& path, std::span<const InputSpec> model_inputs,
+  /// Reads the headers. `paths` is one file, or those of a set. Throws if an array is missing or does not
+  /// fit. `model_inputs` must outlive the file.
+  ArrayFile(std::span<const std::filesystem::path> paths, std::span<const InputSpec> model_inputs,
             const DataOptions& options);
 
   /// The shape of the tensor that input number `input` gets in a batch of `rows`.
@@ -49,5 +51,8 @@ struct ArrayFile {
   /// The arrays agree on no number of samples, or the file was told to be one run.
   bool is_one_run = false;
 };
+
+/// The names of the arrays in such `paths`. A .npy file has none.
+std::vector<std::string> array_names(std::span<const std::filesystem::path> paths);
 
 }  // namespace bitgauge::data

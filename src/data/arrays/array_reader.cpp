@@ -39,10 +39,10 @@ class FortranCursor {
 
 }  // namespace
 
-ArrayReader::ArrayReader(std::unique_ptr<ByteSource> source, const InputSpec& input)
+ArrayReader::ArrayReader(std::unique_ptr<ByteSource> source, const NpyHeader& header, const InputSpec& input)
     : source_(std::move(source)),
       input_(&input),
-      header_(read_npy_header(*source_)),
+      header_(header),
       element_bytes_(header_.element_bytes()),
       text_width_(header_.text_width) {
   check_convertible(header_, input, name());

@@ -16,8 +16,8 @@ namespace bitgauge::data {
 /// One saved array, read a part at a time as the type of a model's input.
 class ArrayReader {
  public:
-  /// `input` must outlive the reader.
-  ArrayReader(std::unique_ptr<ByteSource> source, const InputSpec& input);
+  /// `header` describes the values in `source`. `input` must outlive the reader.
+  ArrayReader(std::unique_ptr<ByteSource> source, const NpyHeader& header, const InputSpec& input);
 
   const std::string& name() const { return source_->name(); }
   const Dims& shape() const { return header_.shape; }

@@ -1,6 +1,7 @@
 // Eight-bit pixels in memory.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 
@@ -9,6 +10,8 @@ namespace bitgauge::data {
 struct Size {
   std::int64_t height = 0;
   std::int64_t width = 0;
+
+  bool operator==(const Size&) const = default;
 };
 
 /// Some consecutive rows, or columns.
@@ -43,6 +46,10 @@ class Image {
   std::int64_t stride() const { return stride_; }
   std::uint8_t* row(std::int64_t y) { return memory_.get() + offset_ + y * stride_; }
   const std::uint8_t* row(std::int64_t y) const { return memory_.get() + offset_ + y * stride_; }
+
+  void fill(std::uint8_t value) {
+    for (std::int64_t y = 0; y < size_.height; ++y) std::fill_n(row(y), size_.width * channels_, value);
+  }
 
   /// Keeps only `region`, without copying.
   void crop(const Region& region) {

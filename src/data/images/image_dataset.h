@@ -5,7 +5,6 @@
 
 namespace bitgauge::data {
 
-std::unique_ptr<Dataset> open_images(Listing listing, const DataOptions& options,
-                                     std::span<const InputSpec> inputs);
+std::unique_ptr<Dataset> open_images(Listing listing, const DataOptions& options, const Consumer& model);
 
 }  // namespace bitgauge::data

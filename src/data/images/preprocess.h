@@ -10,14 +10,15 @@
 
 namespace bitgauge::data {
 
-/// The image at the recipe's size. A grey one keeps its single channel.
+/// The image, resized and cropped as the recipe says. A grey one keeps its single channel.
 Image load_fitted(const std::filesystem::path& path, const Recipe& recipe);
 
 /// Writes fitted images in the model's type, channel order and layout.
 class PixelWriter {
  public:
   explicit PixelWriter(const Recipe& recipe);
-  void write(const Image& image, Tensor& batch, std::int64_t row) const;
+  /// `size` is that of the batch. What a smaller image leaves free, below and to its right, becomes zero.
+  void write(const Image& image, Size size, Tensor& batch, std::int64_t row) const;
 
  private:
   const Recipe& recipe_;

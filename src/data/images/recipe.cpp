@@ -7,14 +7,14 @@
 
 #include "core/dispatch.h"
 #include "core/fail.h"
+#include "core/names.h"
 #include "data/batching.h"
-#include "data/size_limits.h"
+#include "data/images/choose_geometry.h"
 
 namespace bitgauge::data {
 namespace {
 
 constexpr std::int64_t dynamic = InputSpec::dynamic;
-constexpr std::int64_t default_side = 224;
 
 std::vector<float> per_channel(std::string_view flag, const std::vector<float>& values, int channels) {
   if (values.size() != 1 && std::ssize(values) != channels) {
@@ -28,30 +28,78 @@ std::vector<float> per_channel(std::string_view flag, const std::vector<float>& 
   return values.size() == 1 ? std::vector<float>(channels, values[0]) : values;
 }
 
+/// A setting of the model's preprocessor, in the model's order of channels.
+std::vector<float> own_values(std::vector<float> values, const Recipe& recipe, const Preprocessor& own) {
+  const bool alike = std::ranges::count(values, values.front()) == std::ssize(values);
+  if (alike) values.resize(recipe.channels, values.front());
+  if (std::ssize(values) != recipe.channels) {
+    fail<ValueError>("{} normalises {} channels, but the model takes {}; give --mean and --std",
+                     quote(own.file.string()), values.size(), recipe.channels);
+  }
+  if (recipe.bgr) std::ranges::reverse(values);
+  return values;
+}
+
+/// The flags without which a preprocessor still has something to decide.
+std::vector<std::string_view> flags_left_open(const ImageOptions& options, DType dtype, Size declared) {
+  std::vector<std::string_view> flags;
+  if (options.size.empty() && (declared.height == dynamic || declared.width == dynamic))
+    flags.emplace_back("--size");
+  if (!options.fit && !options.crop) flags.emplace_back("--fit");
+  if (options.fit == Fit::crop && !options.crop) flags.emplace_back("--crop");
+  if (!options.filter) flags.emplace_back("--filter");
+  if (dtype != DType::uint8 && options.mean.empty()) flags.emplace_back("--mean");
+  if (dtype != DType::uint8 && options.std.empty()) flags.emplace_back("--std");
+  return flags;
+}
+
+bool overrides(const ImageOptions& options) {
+  return !options.size.empty() || options.fit || options.crop || options.filter || !options.mean.empty() ||
+         !options.std.empty() || options.bgr;
+}
+
 }  // namespace
 
-Recipe::Recipe(const ImageOptions& options, const InputSpec& input)
-    : dtype(input.dtype), fit(options.fit.value_or(Fit::crop)), bgr(options.bgr) {
+Recipe::Recipe(const ImageOptions& options, const InputSpec& input,
+               const std::filesystem::path& configuration)
+    : dtype(input.dtype), bgr(options.bgr) {
   if (!is_float(dtype) && dtype != DType::uint8) {
     fail<TypeError>("images need a float or uint8 input, but input {} is {}; give its samples as a .npy file",
                     quote(input.name), name_of(dtype));
   }
-  choose_size(options.size, read_layout(input), input);
-  if (options.pad) {
-    if (fit != Fit::letterbox) fail<ValueError>("--pad has no effect without --fit letterbox");
-    if (*options.pad < 0 || *options.pad > 255) {
-      fail<ValueError>("--pad must be a pixel value from 0 to 255, but is {}", *options.pad);
+  const Size declared = read_layout(input, false);
+  std::optional<Preprocessor> own;
+  try {
+    own = read_preprocessor(configuration);
+  } catch (const Error& error) {
+    if (const auto flags = flags_left_open(options, dtype, declared); !flags.empty()) {
+      fail<ValueError>("{}; describe the preprocessing with {}, or save the model's inputs as arrays",
+                       error.what(), fmt::join(flags, ", "));
     }
-    pad = static_cast<std::uint8_t>(*options.pad);
   }
+  if (own) {
+    source = own->file.filename().string() + (overrides(options) ? ", overridden in part" : "");
+    read_layout(input, own->grey);
+    bgr |= own->bgr && channels == 3;
+    if (!own->filter && !options.filter) {
+      fail<ValueError>(
+          "{} resizes with a filter that is neither bilinear nor bicubic; choose one with --filter, or save "
+          "the "
+          "model's inputs as arrays",
+          quote(own->file.string()));
+    }
+    filter = own->filter.value_or(filter);
+  }
+  filter = options.filter.value_or(filter);
+  geometry = choose_geometry(options, input, declared, own);
   if (bgr && channels == 1) {
     fail<ValueError>("--bgr needs three channels, but input {} has one", quote(input.name));
   }
-  choose_normalisation(options, input);
+  choose_normalisation(options, input, own);
 }
 
 /// Returns the height and width that the model declares, either of which may be dynamic.
-Size Recipe::read_layout(const InputSpec& input) {
+Size Recipe::read_layout(const InputSpec& input, bool grey) {
   const Dims shape = input.shape.value_or(Dims{dynamic, dynamic, dynamic, dynamic});
   const auto refuse = [&] {
     fail<ValueError>(
@@ -70,33 +118,13 @@ Size Recipe::read_layout(const InputSpec& input) {
     // Without a batch axis, [N, 28, 28] is more likely a batch of something else than an image.
     if (!channels_last && (image[0] != dynamic || !has_batch_axis)) refuse();
   }
-  if (image[channels_last ? 2 : 0] == 1) channels = 1;
+  const std::int64_t declared = image[channels_last ? 2 : 0];
+  if (declared == 1 || (declared == dynamic && grey)) channels = 1;
   return channels_last ? Size{image[0], image[1]} : Size{image[1], image[2]};
 }
 
-void Recipe::choose_size(const std::vector<std::int64_t>& option, Size declared, const InputSpec& input) {
-  if (option.size() > 2) {
-    fail<ValueError>("--size needs one number, or a height and a width, but got {} numbers", option.size());
-  }
-  for (const std::int64_t side : option) {
-    if (side < 1 || side > limits::image_side) {
-      fail<ValueError>("--size must be from 1 to {}, but is {}", limits::image_side, side);
-    }
-  }
-  const Size asked = option.empty() ? Size{default_side, default_side} : Size{option.front(), option.back()};
-  size = {declared.height == dynamic ? asked.height : declared.height,
-          declared.width == dynamic ? asked.width : declared.width};
-  if (!option.empty() && (size.height != asked.height || size.width != asked.width)) {
-    fail<ValueError>("--size is {}x{}, but input {} has the fixed shape {}; leave --size out", asked.height,
-                     asked.width, quote(input.name), shape_text(input.shape.value_or(Dims())));
-  }
-  if (std::max(size.height, size.width) > limits::image_side) {
-    fail<ValueError>("input {} takes images of {}x{}, but the limit for a side is {}", quote(input.name),
-                     size.height, size.width, limits::image_side);
-  }
-}
-
-void Recipe::choose_normalisation(const ImageOptions& options, const InputSpec& input) {
+void Recipe::choose_normalisation(const ImageOptions& options, const InputSpec& input,
+                                  const std::optional<Preprocessor>& own) {
   if (dtype == DType::uint8) {
     if (options.mean.empty() && options.std.empty()) return;
     fail<ValueError>("{} needs a float input, but input {} is uint8 and takes raw pixels",
@@ -108,6 +136,18 @@ void Recipe::choose_normalisation(const ImageOptions& options, const InputSpec& 
     std::ranges::reverse(mean);
     std::ranges::reverse(std);
   }
+  if (own) {
+    if (options.mean.empty()) mean = own_values(own->mean, *this, *own);
+    if (options.std.empty()) std = own_values(own->std, *this, *own);
+    gain = own->gain;
+  }
+  if (options.mean.empty() && options.std.empty()) return;
+
+  // The flags are always for pixels from 0 to 1.
+  for (std::vector<float>* values : {&mean, &std}) {
+    for (float& value : *values) value = static_cast<float>(value / gain);
+  }
+  gain = 1;
   if (!options.mean.empty()) mean = per_channel("--mean", options.mean, channels);
   if (!options.std.empty()) std = per_channel("--std", options.std, channels);
   for (const float value : std) {
@@ -120,30 +160,23 @@ void Recipe::choose_normalisation(const ImageOptions& options, const InputSpec& 
   }
 }
 
-Dims Recipe::batch_shape(std::int64_t rows) const {
+Dims Recipe::batch_shape(std::int64_t rows, Size size) const {
   const Dims image =
       channels_last ? Dims{size.height, size.width, channels} : Dims{channels, size.height, size.width};
   return has_batch_axis ? with_first_axis(rows, image) : image;
 }
 
-Size Recipe::cover() const {
-  const auto widen = [](std::int64_t side) { return (8 * side + 3) / 7; };  // side / 0.875, rounded
-  return {widen(size.height), widen(size.width)};
-}
-
+// Statistics files hold this line, and are merged only if theirs are equal. So its old forms must not change.
 std::string Recipe::describe() const {
-  const std::string target = fmt::format("{}x{}", size.height, size.width);
-  std::string geometry = "stretch to " + target;
-  if (fit == Fit::letterbox) geometry = fmt::format("letterbox to {} with padding {}", target, pad);
-  if (fit == Fit::crop) {
-    const auto [height, width] = cover();
-    geometry = height == width ? fmt::format("resize to {}, centre crop {}", height, target)
-                               : fmt::format("resize to cover {}x{}, centre crop {}", height, width, target);
-  }
+  std::string text = source.empty() ? geometry.describe() : source + ": " + geometry.describe();
+  if (filter != Filter::bilinear || (!source.empty() && geometry.resize != Geometry::Resize::none))
+    text += fmt::format(", {}", word_for(filter));
+  const std::string range = gain == 1 ? "" : fmt::format("pixels from 0 to {:g}, ", gain);
   const std::string values =
-      mean.empty() ? "raw pixels" : fmt::format("mean {}, std {}", fmt::join(mean, " "), fmt::join(std, " "));
+      mean.empty() ? "raw pixels"
+                   : fmt::format("{}mean {}, std {}", range, fmt::join(mean, " "), fmt::join(std, " "));
   const std::string_view colours = channels == 1 ? "grey" : bgr ? "BGR" : "RGB";
-  return fmt::format("{}, {}, {}, {}{}", geometry, colours, values, has_batch_axis ? "N" : "",
+  return fmt::format("{}, {}, {}, {}{}", text, colours, values, has_batch_axis ? "N" : "",
                      channels_last ? "HWC" : "CHW");
 }
 

@@ -96,13 +96,24 @@ namespace bitgauge::data {
 HWY_EXPORT(resize_columns);
 HWY_EXPORT(resize_rows);
 
-AxisFilter::AxisFilter(std::int64_t from, std::int64_t to, Interval wanted)
+namespace {
+
+/// A triangle, or Keys' cubic with a = -0.5, in Pillow's order of operations.
+double curve(Filter filter, double distance) {
+  if (filter == Filter::bilinear) return std::max(1.0 - distance, 0.0);
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
+  return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * -0.5 : 0;
+}
+
+}  // namespace
+
+AxisFilter::AxisFilter(std::int64_t from, std::int64_t to, Interval wanted, Filter filter)
     : source(wanted), identity(from == to), starts(wanted.count) {
   if (identity) return;
-  // A triangle that reaches one pixel to each side, of the source or of the result, whichever is wider.
+  // The curve reaches one pixel to each side, or two, of the source or of the result, whichever is wider.
   const double scale = static_cast<double>(from) / static_cast<double>(to);
-  const double reach = std::max(scale, 1.0);
-  const double slope = 1.0 / reach;
+  const double reach = std::max(scale, 1.0) * (filter == Filter::bilinear ? 1 : 2);
+  const double slope = 1.0 / std::max(scale, 1.0);
   const auto centre = [&](std::int64_t i) { return (static_cast<double>(wanted.first + i) + 0.5) * scale; };
   const auto nearest_edge = [&](double position) {
     return std::clamp(static_cast<std::int64_t>(std::floor(position + 0.5)), std::int64_t{0}, from);
@@ -117,7 +128,7 @@ AxisFilter::AxisFilter(std::int64_t from, std::int64_t to, Interval wanted)
   weights.resize(wanted.count * taps);
   for (std::int64_t i = 0; i < wanted.count; ++i) {
     const auto height = [&](std::int64_t pixel) {
-      return std::max(1.0 - std::abs((static_cast<double>(pixel) - centre(i) + 0.5) * slope), 0.0);
+      return curve(filter, std::abs((static_cast<double>(pixel) - centre(i) + 0.5) * slope));
     };
     const Interval pixels = window(i);
     const std::int64_t start = std::min(pixels.first, source.end() - taps);
@@ -125,8 +136,9 @@ AxisFilter::AxisFilter(std::int64_t from, std::int64_t to, Interval wanted)
     double total = 0;
     for (std::int64_t pixel = pixels.first; pixel < pixels.end(); ++pixel) total += height(pixel);
     for (std::int64_t pixel = pixels.first; pixel < pixels.end(); ++pixel) {
+      const double weight = height(pixel) / total * (1 << fraction_bits);
       weights[i * taps + pixel - start] =
-          static_cast<std::int32_t>(std::floor(height(pixel) / total * (1 << fraction_bits) + 0.5));
+          static_cast<std::int32_t>(std::trunc(weight + std::copysign(0.5, weight)));
     }
   }
 }

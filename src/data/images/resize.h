@@ -1,9 +1,10 @@
-// Antialiased bilinear resizing that gives the same bytes as Pillow, which torchvision calls.
+// Antialiased resizing that gives the same bytes as Pillow, which torchvision calls.
 #pragma once
 
 #include <cstdint>
 #include <vector>
 
+#include "bitgauge/data.h"
 #include "data/images/image.h"
 
 namespace bitgauge::data {
@@ -15,7 +16,7 @@ struct AxisFilter {
 
   AxisFilter() = default;
   /// For pixels `wanted` of an axis that is resized from length `from` to length `to`.
-  AxisFilter(std::int64_t from, std::int64_t to, Interval wanted);
+  AxisFilter(std::int64_t from, std::int64_t to, Interval wanted, Filter filter);
 
   /// The pixels that the filter reads.
   Interval source;

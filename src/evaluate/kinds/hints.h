@@ -27,6 +27,8 @@ struct Hint {
   bool channels_first = false;
   bool channels_last = false;
   std::optional<data::Mask> mask;
+  /// Whether the model goes on from the token that it chooses by this output.
+  bool is_chosen_from = false;
 };
 
 /// By the name of the output.

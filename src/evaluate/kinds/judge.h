@@ -28,8 +28,8 @@ class Judge {
   virtual std::vector<Measure> measures() const = 0;
 };
 
-/// Each is for the output at `index`.
-std::unique_ptr<Judge> judge_scores(std::size_t index, const Reading& reading);
+/// Each is for the output at `index`. Logits are divided by the `temperature`.
+std::unique_ptr<Judge> judge_scores(std::size_t index, const Reading& reading, float temperature = 1);
 std::unique_ptr<Judge> judge_labels(std::size_t index, const Reading& reading);
 std::unique_ptr<Judge> judge_embeddings(std::size_t index, const Reading& reading);
 std::unique_ptr<Judge> judge_detections(const BoxLayout& layout);

@@ -38,11 +38,12 @@ struct Reading {
   int axis = -1;
   Scores scores = Scores::logits;
   /// Whether it must be right as plain numbers too: its kind is only a guess, or they are probabilities that
-  /// may
-  /// be tiny and serve to rank.
+  /// may be tiny and serve to rank.
   bool needs_numbers = false;
   /// For labels: whether their order along the last axis may change.
   bool is_unordered = false;
+  /// As in its `Hint`.
+  bool is_chosen_from = false;
   /// Set on the one output that stands for all those that hold the same detections.
   std::optional<BoxLayout> boxes;
 };

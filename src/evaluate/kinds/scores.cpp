@@ -64,7 +64,8 @@ RowFigures compare_independent(std::span<const float> theirs, std::span<const fl
 
 class ScoreJudge final : public Judge {
  public:
-  ScoreJudge(std::size_t index, const Reading& reading) : index_(index), reading_(reading) {}
+  ScoreJudge(std::size_t index, const Reading& reading, float temperature)
+      : index_(index), reading_(reading), temperature_(temperature) {}
 
   double add(const Pair& pair) override {
     const Sample& expected = *pair.expected[index_];
@@ -90,6 +91,9 @@ class ScoreJudge final : public Judge {
   }
 
   double tolerance() const override {
+    if (reading_.is_chosen_from)
+      return std::clamp(bars::chosen_token_divergence * entropies_.mean(), bars::least_chosen_divergence,
+                        bars::most_chosen_divergence);
     const double wanted =
         reading_.kind == OutputKind::tokens
             ? std::max(bars::token_divergence * entropies_.mean(), bars::least_token_divergence)
@@ -114,11 +118,16 @@ class ScoreJudge final : public Judge {
       theirs[c] = std::log(theirs[c]);
       ours[c] = std::log(ours[c]);
     }
+    for (std::size_t c = 0; temperature_ != 1 && c < theirs.size(); ++c) {
+      theirs[c] /= temperature_;
+      ours[c] /= temperature_;
+    }
     return compare_logits(theirs, ours);
   }
 
   std::size_t index_;
   Reading reading_;
+  float temperature_;
   double classes_ = 2;
   /// By sample, and the other two by row.
   Tally divergences_;
@@ -128,8 +137,8 @@ class ScoreJudge final : public Judge {
 
 }  // namespace
 
-std::unique_ptr<Judge> judge_scores(std::size_t index, const Reading& reading) {
-  return std::make_unique<ScoreJudge>(index, reading);
+std::unique_ptr<Judge> judge_scores(std::size_t index, const Reading& reading, float temperature) {
+  return std::make_unique<ScoreJudge>(index, reading, temperature);
 }
 
 }  // namespace bitgauge::evaluation

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "core/temporary_folder.h"
 #include "ir/onnx/check.h"
 #include "ir/onnx/model_file.h"
 #include "ir/onnx/translate.h"
@@ -42,6 +43,12 @@ void save(const Model& model, const fs::path& path, bool external_data) {
   wire::write_document(wire::to_document(model), path, external_data);
 }
 
+void save_temporary(const Model& model, const fs::path& path) try {
+  save(model, path, true);
+} catch (const WriteError& error) {
+  fail_for_temporary_room("keep a copy of the model", bytes_of(model), error.cause);
+}
+
 Model load_outline(const fs::path& path) {
   return wire::to_model({.proto = wire::read_proto(path), .files = {path}}, true);
 }
@@ -55,12 +62,14 @@ void save_outline(const Model& outline, const fs::path& path) {
   wire::write_proto(document.proto, path);
 }
 
-bool needs_external_data(const Model& model) {
+std::int64_t bytes_of(const Model& model) {
   wire::Document document = wire::to_document(model);
   std::size_t bytes = document.proto.ByteSizeLong();
   for (const auto& blob : document.blobs) bytes += blob->size();
-  return bytes > 2'000'000'000;
+  return static_cast<std::int64_t>(bytes);
 }
+
+bool needs_external_data(const Model& model) { return bytes_of(model) > 2'000'000'000; }
 
 void redirect_external_data(const fs::path& model, const fs::path& copy, const std::string& location) {
   onnx::ModelProto proto = wire::read_proto(model);

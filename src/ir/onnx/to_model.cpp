@@ -13,21 +13,6 @@ namespace {
 using onnx::AttributeProto;
 using onnx::TensorProto;
 
-/// Runtimes take the low bytes of an entry that is wider than the tensor's type.
-std::string bytes_of_lists(const TensorProto& tensor, std::size_t width) {
-  std::string bytes;
-  const auto append = [&](const auto& list) {
-    for (const auto entry : list)
-      bytes.append(reinterpret_cast<const char*>(&entry), std::min(width, sizeof entry));
-  };
-  append(tensor.float_data());
-  append(tensor.double_data());
-  append(tensor.int32_data());
-  append(tensor.int64_data());
-  append(tensor.uint64_data());
-  return bytes;
-}
-
 std::string standard_as_empty(const std::string& domain) { return domain == "ai.onnx" ? "" : domain; }
 
 class Reader {
@@ -210,6 +195,20 @@ class Reader {
 };
 
 }  // namespace
+
+std::string bytes_of_lists(const TensorProto& tensor, std::size_t width) {
+  std::string bytes;
+  const auto append = [&](const auto& list) {
+    for (const auto entry : list)
+      bytes.append(reinterpret_cast<const char*>(&entry), std::min(width, sizeof entry));
+  };
+  append(tensor.float_data());
+  append(tensor.double_data());
+  append(tensor.int32_data());
+  append(tensor.int64_data());
+  append(tensor.uint64_data());
+  return bytes;
+}
 
 Model to_model(Document document, bool outline) { return Reader(document, outline).run(); }
 

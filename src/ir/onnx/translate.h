@@ -11,4 +11,7 @@ namespace bitgauge::ir::wire {
 Model to_model(Document document, bool outline = false);
 Document to_document(const Model& model);
 
+/// The values in a tensor's typed lists, `width` bytes each. Runtimes take the low bytes of a wider entry.
+std::string bytes_of_lists(const onnx::TensorProto& tensor, std::size_t width);
+
 }  // namespace bitgauge::ir::wire

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "calibrate/pass.h"
+#include "data/driver.h"
 #include "data/padding.h"
 #include "evaluate/power.h"
 #include "evaluate/sample.h"
@@ -50,23 +51,27 @@ void measure_errors(const Inspection& inspection, report::Findings& findings) {
   const Pass pass{.dataset = inspection.dataset,
                   .samples = inspection.dataset.summary().available,
                   .enough = std::min(most_samples, options.verify)};
-  findings.samples = pass.run(stage, options.progress, [&](const data::Batch& batch) {
-    for (std::vector<Power>* powers : {&so_far, &alone}) {
-      session.run(batch.inputs, [&](std::size_t index, const Dims& shape, auto exact, auto rounded) {
-        Power& power = (*powers)[index];
-        const std::vector<float>& floors = parts[index]->floors;
-        const data::Padding padding(parts[index]->mask, session.input_names(), batch.inputs);
-        const std::int64_t run = floors.size() > 1 ? contiguous_strides(shape)[1] : 1;
-        for (const auto [begin, end] :
-             evaluation::real_values(shape, parts[index]->channels_first, batch, padding)) {
-          for (std::int64_t i = begin; i < end; ++i) {
-            const float floor = floors.empty() ? -HUGE_VALF : floors[i / run % std::ssize(floors)];
-            power.add(std::max(exact[i], floor), std::max(rounded[i], floor));
-          }
+  const auto compare = [&](const data::Batch& batch, std::span<const Tensor> inputs,
+                           std::vector<Power>& powers) {
+    return session.run(inputs, [&](std::size_t index, const Dims& shape, auto exact, auto rounded) {
+      const std::vector<float>& floors = parts[index]->floors;
+      const data::Padding padding(parts[index]->mask, session.input_names(), inputs);
+      const std::int64_t run = floors.size() > 1 ? contiguous_strides(shape)[1] : 1;
+      for (const auto [begin, end] :
+           evaluation::real_values(shape, parts[index]->channels_first, batch, padding)) {
+        for (std::int64_t i = begin; i < end; ++i) {
+          const float floor = floors.empty() ? -HUGE_VALF : floors[i / run % std::ssize(floors)];
+          powers[index].add(std::max(exact[i], floor), std::max(rounded[i], floor));
         }
-        return powers == &alone;
-      });
-    }
+      }
+      return &powers == &alone;
+    });
+  };
+  findings.samples = pass.run(stage, options.progress, [&](const data::Batch& batch) {
+    drive(inspection.dataset.driver(), batch.inputs, [&](std::span<const Tensor> inputs) {
+      compare(batch, inputs, so_far);
+      return compare(batch, inputs, alone);
+    });
   });
 
   for (std::size_t index = 0; index < layers.size(); ++index) {

@@ -8,7 +8,7 @@
 #include "core/fail.h"
 #include "core/scratch_folder.h"
 #include "pipeline/inspect/layers.h"
-#include "runtime/session.h"
+#include "runtime/sample_recording.h"
 #include "runtime/tags.h"
 
 namespace bitgauge::pipeline {
@@ -33,19 +33,23 @@ std::map<Key, Spent> record(const Inspection& inspection, ir::Model model, const
                             const data::Batch& batch) {
   const ScratchFolder scratch;
   inspection.parts.add_tags(model);
-  runtime::Session session(model, {.threads = inspection.options.threads, .recording_folder = scratch.path()},
-                           name);
+  std::vector<runtime::Session> sessions;
+  sessions.emplace_back(
+      model,
+      runtime::SessionOptions{.threads = inspection.options.threads, .recording_folder = scratch.path()},
+      name);
+  runtime::SampleRecording recording{runtime::Chain(std::move(sessions))};
   for (std::size_t done = 0; done < cold_runs + timed_runs; ++done) {
     calibration::announce(inspection.options.progress, "timing layers");
-    session.run(batch.inputs);
+    recording.run(inspection.dataset.driver(), batch.inputs);
   }
-  const std::vector<runtime::RecordedRun> runs = session.finish_recording();
-  if (runs.size() != cold_runs + timed_runs) fail("{} runs more nodes than ONNX Runtime can record", name);
+  const std::optional<std::vector<runtime::RecordedRun>> runs = recording.finish();
+  if (!runs) fail("{} runs more nodes than ONNX Runtime can record", name);
 
   const std::size_t none = inspection.parts.list.size();
   std::map<Key, Spent> result;
   for (std::size_t run = 0; run < timed_runs; ++run) {
-    for (const runtime::NodeEvent& node : runs[cold_runs + run].nodes) {
+    for (const runtime::NodeEvent& node : (*runs)[cold_runs + run].nodes) {
       const std::size_t part = std::min(runtime::tag_in(node.name).value_or(none), none);
       Spent& spent = result[{part, part == none ? node.op_type : ""}];
       spent.in_run[run] += node.own_time;

@@ -16,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* float_file = "float.onnx";
+constexpr const char* int8_file = "int8.onnx";
 
 ir::Model load_tidy(const fs::path& path) {
   ir::Model model = ir::load(path);
@@ -69,7 +70,7 @@ struct ReportFile::State {
   OutputFile file;
   report::Findings findings;
   std::optional<Parts> parts;
-  /// The float model waits here, so that it takes no memory while the INT8 one is verified.
+  /// Both models wait here, so that they take no memory while the INT8 one is verified.
   std::optional<ScratchFolder> scratch;
 };
 
@@ -86,16 +87,21 @@ void ReportFile::note_plan(const targets::Rescaled& rescaled, const targets::Lay
                            const calibration::Sketches& sketches) {
   if (!state_) return;
   state_->findings.tensors = describe_tensors(layout, state_->parts.emplace(rescaled, layout), sketches);
-  if (state_->options.verify > 0) save(rescaled.model, state_->scratch.emplace().path() / float_file, true);
+  if (state_->options.verify > 0)
+    save_temporary(rescaled.model, state_->scratch.emplace().path() / float_file);
 }
 
-void ReportFile::stage(QuantizeSummary summary, const fs::path& int8_model, const data::Dataset* dataset) {
+void ReportFile::note_result(const ir::Model& model) {
+  if (state_ && state_->scratch) save_temporary(model, state_->scratch->path() / int8_file);
+}
+
+void ReportFile::stage(const QuantizeSummary& summary, const data::Dataset* dataset) {
   if (!state_) return;
   auto& [options, file, findings, parts, scratch] = *state_;
-  const ir::Model rounded = load_tidy(int8_model);
-  summary.int8_model = {options.output, describe_file(rounded).bytes};
+
   if (dataset != nullptr && scratch && parts) {
     const ir::Model exact = load_tidy(scratch->path() / float_file);
+    const ir::Model rounded = load_tidy(scratch->path() / int8_file);
     const Inspection inspection{exact, rounded, *parts, *dataset, options};
     findings.errors_missing = attempt(measure_errors, inspection, findings);
     findings.times_missing = attempt(measure_times, inspection, findings);

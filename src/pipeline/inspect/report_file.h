@@ -24,8 +24,9 @@ class ReportFile {
   /// No argument is needed afterwards.
   void note_plan(const targets::Rescaled& rescaled, const targets::Layout& layout,
                  const calibration::Sketches& sketches);
+  void note_result(const ir::Model& model);
   /// Measures the layers, if there is a `dataset`, and writes the page beside its place.
-  void stage(QuantizeSummary summary, const std::filesystem::path& int8_model, const data::Dataset* dataset);
+  void stage(const QuantizeSummary& summary, const data::Dataset* dataset);
   void commit();
 
  private:

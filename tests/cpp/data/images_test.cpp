@@ -191,10 +191,10 @@ TEST_F(Images, ModelsThatTakeNoImageAreRefused) {
 
 TEST_F(Images, APathWithoutSamplesIsRefused) {
   EXPECT_THAT(reading(), throws(folder.string(), "empty"));
-  const fs::path text = write("notes.txt", "text");
-  EXPECT_THAT(reading(), throws("no JPEG, PNG"));
+  const fs::path text = write("notes.md", "text");
+  EXPECT_THAT(reading(), throws("holds no images"));
   options.path = text;
-  EXPECT_THAT(reading(), throws("notes.txt", "not a JPEG"));
+  EXPECT_THAT(reading(), throws("notes.md", "not a file of images"));
   options.path = folder / "missing";
   EXPECT_THAT(reading(), throws("missing", "No such file"));
 }

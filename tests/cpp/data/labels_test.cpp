@@ -52,6 +52,17 @@ TEST_F(Labels, InUtf16) {
   EXPECT_THAT(labels("\xFF\xFE\xE9\0.\0p\0n\0g\0\t\0005\0"s), ElementsAre(5));
 }
 
+TEST_F(Labels, ComposedAndDecomposedNamesMatch) {
+  use_images({"e\u0301t\u00E9/a.png", "\uD55C.png", "\xE9.png"});
+  EXPECT_THAT(labels("\u00E9te\u0301/a.png,3\na.png,1\n\u1112\u1161\u11AB,7\n\xE9.png,5\n"),
+              ElementsAre(3, 5, 7));
+}
+
+TEST_F(Labels, NamesThatDifferOnlyInCompositionKeepTheirOwnRows) {
+  use_images({"e\u0301.png", "\u00E9.png"});
+  EXPECT_THAT(labels("\u00E9.png,3\ne\u0301.png,7\n"), ElementsAre(7, 3));
+}
+
 TEST_F(Labels, ABaseNameCountsOnlyWhereItIsUnique) {
   use_images({"1.png", "cat/1.png"});
   EXPECT_THAT(labels("cat/1.png,7\n1.png,3\n"), ElementsAre(3, 7));

@@ -4,7 +4,6 @@ import itertools
 import json
 import shutil
 import struct
-import subprocess
 import zlib
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from support.command import refusal, summary_of
+from support.command import mpirun, refusal, summary_of
 from support.graphs import Graph, input_range, residual_network
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -51,25 +50,6 @@ def shards(count, data="data.npy", *flags):
 def quantized(*flags):
     summary = summary_of("quantize", "model.onnx", "-o", "out.onnx", "--verify", 0, *flags)
     return Path("out.onnx").read_bytes(), summary["data"]["samples"]
-
-
-def mpirun(*arguments):
-    if not shutil.which("mpirun"):
-        pytest.skip("Open MPI is not installed")
-    launcher = [
-        "mpirun",
-        "--allow-run-as-root",
-        "--oversubscribe",
-        "--mca",
-        "pml",
-        "ob1",
-        "--mca",
-        "btl",
-        "self,sm",
-    ]
-    return subprocess.run(
-        [*launcher, *map(str, arguments)], capture_output=True, text=True, timeout=120, check=False
-    )
 
 
 @pytest.mark.parametrize("data", ["data.npy", "photos"])

@@ -6,9 +6,12 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image, ImageOps
 from torchvision import transforms
+
+from support.command import summary_of
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -152,3 +155,48 @@ def test_letterbox(mixed, assert_reads, options, pad):
         top, left = (40 - inner.height) // 2, (64 - inner.width) // 2
         canvas[top : top + inner.height, left : left + inner.width] = inner
     assert_reads(mixed, expected.transpose(0, 3, 1, 2), "--fit", "letterbox", *options)
+
+
+@pytest.mark.parametrize(("share", "resize"), [("0.875", 64), ("0.9", 62), ("1", 56)])
+def test_bicubic_and_the_crop_share(tmp_path, assert_reads, share, resize):
+    sizes = [
+        (1, 1),
+        (2, 150),
+        (64, 64),
+        (56, 57),
+        (900, 700),
+        *np.random.default_rng(1).integers(3, 300, (20, 2)),
+    ]
+    for i, (height, width) in enumerate(sizes):
+        # Black beside white, so that the filter overshoots.
+        Image.fromarray(noise(height, width) // 128 * 255).save(tmp_path / f"{i:02}.{('png', 'jpg')[i % 2]}")
+    resized = map(transforms.Resize(resize, transforms.InterpolationMode.BICUBIC), opened(tmp_path))
+    summary = assert_reads(tmp_path, cropped(resized, resize), "--filter", "bicubic", "--crop", share)
+    assert summary["preprocessing"].startswith(f"resize to {resize}, centre crop 56x56, bicubic, RGB")
+
+
+@pytest.mark.parametrize(
+    ("options", "line"),
+    [
+        ((), "resize to 256, centre crop 224x224"),
+        (("--size", "30x299"), "resize to cover 34x342, centre crop 30x299"),
+        (("--fit", "stretch"), "stretch to 224x224"),
+        (("--fit", "letterbox"), "letterbox to 224x224 with padding 114"),
+    ],
+)
+def test_the_line_that_statistics_files_hold_stays(mixed, model_folder, options, line):
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 19]> g (float[N,3,H,W] x) => (float[N,3,H,W] y) {y = Relu(x)}'
+    )
+    onnx.save(model, path := model_folder / "model.onnx")
+    summary = summary_of("evaluate", path, path, "--data", mixed, *options)
+    assert (
+        summary["data"]["preprocessing"]
+        == line + ", RGB, mean 0.485 0.456 0.406, std 0.229 0.224 0.225, NCHW"
+    )
+
+
+def test_a_crop_share_must_make_sense(mixed, refusal_of):
+    for share in ("0", "87.5", "nan"):
+        assert "--crop" in refusal_of(mixed, "--crop", share)
+    assert "--crop has no effect" in refusal_of(mixed, "--crop", "0.9", "--fit", "stretch")

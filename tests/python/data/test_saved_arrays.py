@@ -1,5 +1,9 @@
 """Arrays come out with the values that NumPy saved."""
 
+import os
+import resource
+import signal
+
 import numpy as np
 import onnx
 import pytest
@@ -68,3 +72,20 @@ def test_a_folder_of_batches_and_single_samples(tmp_path, assert_reads):
     np.save(tmp_path / "10.npy", VALUES[4])
     (tmp_path / "notes.txt").write_text("text")
     assert assert_reads(tmp_path, VALUES)["skipped_files"] == 1
+
+
+def test_a_full_temporary_folder_is_named_with_the_room_needed(tmp_path, refusal_of):
+    np.savez_compressed(tmp_path / "x.npz", np.zeros((5000, 1000), np.float32, order="F"))
+    (full := tmp_path / "full").mkdir()
+
+    def leave_one_megabyte():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+
+    environment = os.environ | {"TMPDIR": str(full)}
+    message = refusal_of(
+        tmp_path / "x.npz", shapes={"x": ["N", 1000]}, env=environment, preexec_fn=leave_one_megabyte
+    )
+    for part in ("x.npz", f'"{full}"', "21 MB", "TMPDIR"):
+        assert part in message
+    assert list(full.iterdir()) == []

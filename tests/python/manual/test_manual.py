@@ -11,9 +11,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import soundfile
 import torch
 from PIL import Image
 
+from support import published
 from support.graphs import Graph, residual_network
 
 ROOT = Path(__file__).parents[3]
@@ -85,6 +87,45 @@ def pages_with(find):
     return pytest.mark.parametrize("page", [page for page in PAGES if find(page)], ids=lambda page: page.name)
 
 
+def add_text_model(folder, random):
+    (folder / "encoder").mkdir()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"abcdefgh"]
+    (folder / "encoder/vocab.txt").write_text("\n".join(words))
+    (folder / "encoder/config.json").write_text('{"model_type": "bert"}')
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        encoder (int64[N, L] input_ids) => (float[N, L, 64] y) {
+            x = Gather(table, input_ids)
+            y = MatMul(x, weight)
+        }
+    """)
+    for name, rows in (("table", len(words)), ("weight", 64)):
+        values = random.standard_normal((rows, 64), np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values, name))
+    onnx.save(model, folder / "encoder/model.onnx")
+    texts = [" ".join(random.choice(words[5:], 9)) for _ in range(16)]
+    (folder / "sentences.txt").write_text("\n".join(texts))
+    (folder / "reviews.csv").write_text("title,review\n" + "".join(f"a b,{text}\n" for text in texts))
+
+
+def add_sound(folder, random):
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 19]> g (float[N, 800] x) => (float[N, 64] y) {y = MatMul(x, w)}'
+    )
+    model.graph.initializer.append(
+        onnx.numpy_helper.from_array(np.float32(random.normal(size=(800, 64))), "w")
+    )
+    for name in ("wav2vec2", "clips"):
+        (folder / name).mkdir()
+    for name in ("wav2vec2/model.onnx", "keywords.onnx"):
+        onnx.save(model, folder / name)
+    extractor = '{"feature_extractor_type": "Wav2Vec2FeatureExtractor"}'
+    (folder / "wav2vec2/preprocessor_config.json").write_text(extractor)
+    soundfile.write(folder / "clips/noise.flac", random.uniform(-0.5, 0.5, 64_000), 16_000)
+    published.whisper(folder / "whisper-onnx")
+    published.silero(folder)
+
+
 @pytest.fixture
 def folder(tmp_path):
     g = Graph()
@@ -96,8 +137,10 @@ def folder(tmp_path):
     for number in range(16):
         pixels = g.random.integers(256, size=(20, 24, 3), dtype=np.uint8)
         Image.fromarray(pixels).save(tmp_path / "photos" / f"{number}.png")
+    add_sound(tmp_path, np.random.default_rng(0))
     shutil.copytree(tmp_path / "photos", tmp_path / "validation")
     (tmp_path / "labels.csv").write_text("".join(f"{number}.png,{number % 10}\n" for number in range(16)))
+    add_text_model(tmp_path, g.random)
     return tmp_path
 
 

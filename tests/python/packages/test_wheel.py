@@ -15,7 +15,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import soundfile
 
+from support import published
 from support.command import summary_of
 from support.graphs import Graph, residual_network
 from support.outside import ROOT, attempt, dev, output_of, plain_environment
@@ -104,6 +106,24 @@ def test_the_package_needs_only_what_it_declares(venv, small):
     libraries = libraries_after(venv / "python", "bitgauge")
     assert [path for path in libraries if path.is_relative_to(Path(sys.prefix).resolve())] == []
     assert any(path.match("onnxruntime/capi/libonnxruntime.so*") for path in libraries)
+
+
+def test_text_and_sound_need_only_the_extra_that_they_name(wheel, venv, small):
+    published.whisper(small / "whisper")
+    published.t5(small / "t5")
+    soundfile.write("clip.mp3", np.sin(np.arange(30_000) / 9) / 2, 22_050)
+    Path("lines.txt").write_text("One line.\nAnd another.\n")
+    jobs = [
+        ("quantize", model, "--data", data, "--mode", "dynamic", "--json")
+        for model, data in (("whisper", "clip.mp3"), ("t5", "lines.txt"))
+    ]
+    for job in jobs:
+        assert 'pip install "bitgauge[hub]"' in attempt(venv / "bitgauge", *job).stderr
+
+    output_of(plain_python(), "-m", "venv", "--without-pip", "extra")
+    output_of(*PIP, "--python", "extra", "install", "--no-compile", f"{wheel}[hub]")
+    kinds = [json.loads(output_of(small / "extra/bin/bitgauge", *job))["data"]["kind"] for job in jobs]
+    assert kinds == ["sound", "text"]
 
 
 def test_the_package_works_without_openmp(venv, small):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,6 +38,21 @@ def refusal(*arguments, **options):
     assert done.stderr.startswith("bitgauge: ")
     assert done.stderr.count("\n") == 1, done.stderr
     return done.stderr
+
+
+def mpirun(*arguments):
+    if not shutil.which("mpirun"):
+        pytest.skip("Open MPI is not installed")
+    launcher = "mpirun --allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,sm"
+    return subprocess.run(
+        [*launcher.split(), *map(str, arguments)], capture_output=True, text=True, timeout=120, check=False
+    )
+
+
+def contents_of(folder):
+    """The bytes of each file, by its path within the folder."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def photographs(part):

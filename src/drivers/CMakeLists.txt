@@ -1,0 +1,2 @@
+bitgauge_add_layer(drivers bitgauge_published bitgauge_runtime)
+target_link_libraries(bitgauge_drivers PRIVATE nlohmann_json::nlohmann_json)

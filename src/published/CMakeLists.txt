@@ -1,0 +1,2 @@
+bitgauge_add_layer(published bitgauge_data bitgauge_passes)
+target_link_libraries(bitgauge_published PRIVATE nlohmann_json::nlohmann_json)
