@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <ranges>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "core/fail.h"
 #include "ir/files.h"
+#include "ir/graph_copier.h"
 #include "ir/standard.h"
 
 namespace bitgauge::published {
@@ -21,25 +21,25 @@ using Ports = std::vector<Graph::Port>;
 std::string gate_name(std::size_t part) { return fmt::format("bitgauge_part_{}", part); }
 
 /// Copies one part into the branch of its If.
-class Importer {
+class Importer final : public ir::GraphCopier {
  public:
   Importer(Model& whole, std::unordered_set<std::string>& node_names)
-      : whole_(whole), node_names_(node_names) {}
+      : GraphCopier(whole), node_names_(node_names) {}
 
   /// Returns the inputs and outputs that the main graph gains.
   std::pair<Ports, Ports> add(const Model& part, Node& gate) {
-    Graph& running = whole_.add_graph(gate, "then_branch");
-    Graph& idle = whole_.add_graph(gate, "else_branch");
+    Graph& running = target_.add_graph(gate, "then_branch");
+    Graph& idle = target_.add_graph(gate, "else_branch");
     Ports outputs;
     for (const Graph::Port& port : part.main().outputs) {
       const std::optional<DType> dtype = port.value->dtype();
       if (!dtype) fail("{}: output {} is not a tensor of numbers", name_of(part), quote(port.value->name));
       outputs.push_back({&fresh(*port.value)});
-      whole_.set_output(gate, static_cast<int>(gate.outputs.size()), outputs.back().value);
-      whole_.add_output(idle, whole_.add_constant("nothing", ir::Constant::of(Tensor(*dtype, {0}).view())));
+      target_.set_output(gate, static_cast<int>(gate.outputs.size()), outputs.back().value);
+      target_.add_output(idle, target_.add_constant("nothing", ir::Constant::of(Tensor(*dtype, {0}).view())));
     }
     graphs_[&part.main()] = &running;
-    Ports inputs = copies_of(part.main().inputs, whole_.main());
+    Ports inputs = copies_of(part.main().inputs, target_.main());
     copy_nodes(part.main(), running);
     running.outputs = copies_of(part.main().outputs, running);
     return {std::move(inputs), std::move(outputs)};
@@ -47,58 +47,27 @@ class Importer {
 
  private:
   Value& fresh(const Value& like) {
-    return whole_.add_value(
-        nullptr, whole_.find(like.name) == nullptr ? like.name : whole_.unique_name(like.name), like.type);
+    return target_.add_value(
+        nullptr, target_.find(like.name) == nullptr ? like.name : target_.unique_name(like.name), like.type);
   }
 
-  Value* copy_of(const Value* value) {
-    if (value == nullptr) return nullptr;
-    Value*& copy = values_[value];
-    if (copy != nullptr) return copy;
-    copy = &fresh(*value);
-    copy->constant = value->constant;
-    if (const auto home = graphs_.find(value->home); home != graphs_.end()) copy->home = home->second;
+  Value& make_value(const Value& value) override {
+    Value& copy = fresh(value);
+    if (const auto home = graphs_.find(value.home); home != graphs_.end()) copy.home = home->second;
     return copy;
   }
 
-  Ports copies_of(Ports ports, Graph& into) {
-    for (Graph::Port& port : ports) {
-      port.value = copy_of(port.value);
-      if (port.value->graph == nullptr && !port.value->constant) port.value->graph = &into;
-    }
-    return ports;
+  void place(const Node& node, Graph& into) override {
+    Node& copy = begin_copy(node, into);
+    target_.reserve_name(node.name);
+    copy.name = node.name.empty() || node_names_.insert(node.name).second ? node.name
+                                                                          : target_.unique_name(node.name);
+    node_names_.insert(copy.name);
+    copy.given_name = node.given_name;
+    copy_attributes(node, copy);
   }
 
-  void copy_nodes(const Graph& from, Graph& into) {
-    for (const Node* node : from.nodes) {
-      Node& copy = whole_.add_unnamed_node(into, node->op_type, {}, {});
-      for (int index = 0; const Value* input : node->inputs) whole_.set_input(copy, index++, copy_of(input));
-      for (int index = 0; const Value* output : node->outputs)
-        whole_.set_output(copy, index++, copy_of(output));
-      whole_.reserve_name(node->name);
-      copy.name = node->name.empty() || node_names_.insert(node->name).second
-                      ? node->name
-                      : whole_.unique_name(node->name);
-      node_names_.insert(copy.name);
-      copy.given_name = node->given_name;
-      copy.domain = node->domain;
-      copy.attributes = node->attributes;
-      for (const auto& [name, content] : node->attributes) {
-        Graph* const* inner = std::get_if<Graph*>(&content);
-        if (inner == nullptr) continue;
-        Graph& nested = *(graphs_[*inner] = &whole_.add_graph(copy, name));
-        nested.name = (*inner)->name;
-        nested.inputs = copies_of((*inner)->inputs, nested);
-        copy_nodes(**inner, nested);
-        nested.outputs = copies_of((*inner)->outputs, nested);
-      }
-    }
-  }
-
-  Model& whole_;
   std::unordered_set<std::string>& node_names_;
-  std::unordered_map<const Value*, Value*> values_;
-  std::unordered_map<const Graph*, Graph*> graphs_;
 };
 
 /// Puts the nodes of one branch in the place of an If of the main graph.

@@ -1,8 +1,10 @@
 #include "runtime/twin.h"
-#include "runtime/session.h"
 
 #include <unordered_map>
 #include <utility>
+
+#include "ir/graph_copier.h"
+#include "runtime/session.h"
 
 namespace bitgauge::runtime {
 namespace {
@@ -22,73 +24,36 @@ std::vector<T> interleave(std::vector<T> ours, const std::vector<T>& theirs, std
 }
 
 /// Copies the nodes of the rounded model into the exact one.
-class Merger {
+class Merger final : public ir::GraphCopier {
  public:
-  explicit Merger(ir::Model& twin) : twin_(twin) {
+  explicit Merger(ir::Model& twin) : GraphCopier(twin) {
     for (Node* node : twin.nodes()) hosts_[node->name] = node;
   }
 
   void merge(const Graph& from) {
-    share_inputs(from, twin_.main(), from.inputs.size());
-    copy_nodes(from, twin_.main());
+    share_inputs(from, target_.main(), from.inputs.size());
+    copy_nodes(from, target_.main());
     for (const Graph::Port& output : from.outputs) {
-      if (output.value->producer != nullptr) twin_.add_output(twin_.main(), *copy_of(output.value));
+      if (output.value->producer != nullptr) target_.add_output(target_.main(), *copy_of(output.value));
     }
-  }
-
-  Value* copy_of(const Value* value) {
-    if (value == nullptr) return nullptr;
-    Value*& copy = copies_[value];
-    if (copy == nullptr) {
-      copy = &twin_.add_value(nullptr, twin_.unique_name("rounded " + value->name), value->type);
-      copy->constant = value->constant;
-    }
-    return copy;
   }
 
  private:
   void share_inputs(const Graph& from, const Graph& into, std::size_t count) {
     for (std::size_t index = 0; index < count; ++index)
-      copies_[from.inputs[index].value] = into.inputs[index].value;
+      values_[from.inputs[index].value] = into.inputs[index].value;
   }
 
-  std::vector<Value*> copies_of(std::vector<Value*> values) {
-    for (Value*& value : values) value = copy_of(value);
-    return values;
+  Value& make_value(const Value& value) override {
+    return target_.add_value(nullptr, target_.unique_name("rounded " + value.name), value.type);
   }
 
-  std::vector<Graph::Port> copies_of(std::vector<Graph::Port> ports, Graph& into) {
-    for (Graph::Port& port : ports) {
-      port.value = copy_of(port.value);
-      if (port.value->graph == nullptr && !port.value->constant) port.value->graph = &into;
-    }
-    return ports;
-  }
-
-  void copy_nodes(const Graph& from, Graph& into) {
-    for (const Node* node : from.nodes) {
-      const auto host = hosts_.find(node->name);
-      if (node->is_any({"If", "Loop", "Scan"}) && host != hosts_.end() && host->second->graph == &into) {
-        join(*node, *host->second);
-      } else {
-        copy_node(*node, into);
-      }
-    }
-  }
-
-  void copy_node(const Node& node, Graph& into) {
-    Node& copy = twin_.add_unnamed_node(into, node.op_type, copies_of(node.inputs), copies_of(node.outputs));
-    copy.domain = node.domain;
-    for (const auto& [name, content] : node.attributes) {
-      Graph* const* from = std::get_if<Graph*>(&content);
-      if (from == nullptr) {
-        copy.set(name, content);
-        continue;
-      }
-      Graph& nested = twin_.add_graph(copy, name);
-      nested.inputs = copies_of((*from)->inputs, nested);
-      copy_nodes(**from, nested);
-      nested.outputs = copies_of((*from)->outputs, nested);
+  void place(const Node& node, Graph& into) override {
+    const auto host = hosts_.find(node.name);
+    if (node.is_any({"If", "Loop", "Scan"}) && host != hosts_.end() && host->second->graph == &into) {
+      join(node, *host->second);
+    } else {
+      copy_attributes(node, begin_copy(node, into));
     }
   }
 
@@ -113,15 +78,13 @@ class Merger {
       }
     }
     for (int index = 0; Value* input : interleave(host.inputs, copies_of(node.inputs), shared, carried))
-      twin_.set_input(host, index++, input);
+      target_.set_input(host, index++, input);
     for (int index = 0;
          Value* output : interleave(std::exchange(host.outputs, {}), copies_of(node.outputs), 0, carried))
-      twin_.set_output(host, index++, output);
+      target_.set_output(host, index++, output);
   }
 
-  ir::Model& twin_;
   std::unordered_map<std::string, Node*> hosts_;
-  std::unordered_map<const Value*, Value*> copies_;
 };
 
 }  // namespace
