@@ -12,6 +12,7 @@ dependencies:
   - pkg-config
   # C++ libraries
   - libhwy=1.4
+  - openblas
   - dlpack
   - fmt
   - cli11

@@ -3,25 +3,13 @@
 import argparse
 import importlib
 import json
-import os
 import pkgutil
-import platform
 import sys
 from pathlib import Path
 
 from bench import suites
-from bench.harness import ROOT
+from bench.harness import ROOT, processor, restart_for_timing
 from bench.table import Result, collect, markdown
-
-# Without these, both sides spend the time of a large temporary in page faults. glibc reads them at start-up.
-ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return f"{next(names, platform.machine())}, {len(os.sched_getaffinity(0))} cores"
 
 
 def run_suite(name: str, full: bool) -> Result:
@@ -41,8 +29,7 @@ def main() -> None:
     if arguments.list:
         print("\n".join(known))
         return
-    if not ALLOCATOR.keys() <= os.environ.keys():
-        os.execve(sys.executable, sys.orig_argv, ALLOCATOR | dict(os.environ))
+    restart_for_timing()
 
     results = {name: run_suite(name, arguments.full) for name in arguments.names or known}
     described = {name: result.as_json() for name, result in results.items()}

@@ -1,13 +1,18 @@
 """What every benchmark shares: timing two sides fairly, and the rows of the table."""
 
 import os
+import platform
 import statistics
+import sys
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# Without these, both sides spend the time of a large temporary in page faults. glibc reads them at start-up.
+ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
 
 
 class Skip(Exception):
@@ -58,6 +63,19 @@ class Row:
         )
 
 
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return f"{next(names, platform.machine())}, {len(os.sched_getaffinity(0))} cores"
+
+
+def restart_for_timing() -> None:
+    """Starts this program again with `ALLOCATOR`, unless it has that."""
+    if not ALLOCATOR.keys() <= os.environ.keys():
+        os.execve(sys.executable, sys.orig_argv, ALLOCATOR | dict(os.environ))
+
+
 def speed_row(case: str, ours: Timing, peer: Timing, at_least: float | None = None, note: str = "") -> Row:
     """A row whose figure is the peer's time over ours."""
     return Row(case, str(ours), str(peer), peer.ms / ours.ms, at_least=at_least, note=note)
@@ -85,21 +103,26 @@ def race(
     return {name: Timing.of(each) for name, each in times.items()}
 
 
-def rows_of_models(
-    rows: Callable[[str], Iterator[Row]], known: Collection[str], left_out: Collection[str] = ()
-) -> Iterator[Row]:
-    """For the models that BITGAUGE_MODELS names, or all. One that is skipped does not stop the others."""
-    names = os.environ.get("BITGAUGE_MODELS", "").replace(",", " ").split()
-    if unknown := set(names) - set(known):
-        raise ValueError(f"BITGAUGE_MODELS names {min(unknown)!r}, but the models are {', '.join(known)}")
+def rows_of_all(rows: Callable[[str], Iterator[Row]], names: Iterable[str]) -> Iterator[Row]:
+    """One that is skipped does not stop the others."""
     skipped = []
-    for name in names or [name for name in known if name not in left_out]:
+    for name in names:
         try:
             yield from rows(name)
         except Skip as reason:
             skipped.append(f"{name}: {reason}")
     if skipped:
         raise Skip("; ".join(skipped))
+
+
+def rows_of_models(
+    rows: Callable[[str], Iterator[Row]], known: Collection[str], left_out: Collection[str] = ()
+) -> Iterator[Row]:
+    """For the models that BITGAUGE_MODELS names, or all."""
+    names = os.environ.get("BITGAUGE_MODELS", "").replace(",", " ").split()
+    if unknown := set(names) - set(known):
+        raise ValueError(f"BITGAUGE_MODELS names {min(unknown)!r}, but the models are {', '.join(known)}")
+    yield from rows_of_all(rows, names or [name for name in known if name not in left_out])
 
 
 def clips(part: str) -> list[Path]:

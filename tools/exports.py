@@ -49,18 +49,19 @@ def _optimum(model: str, task: str, folder: Path) -> None:
     _python("-c", call, model, folder, task)
 
 
-def _genai(model: str, folder: Path) -> None:
+def genai(model: str, folder: Path, precision: str = "fp32", *options: str) -> None:
     from huggingface_hub.constants import HF_HUB_CACHE
 
-    flags = ["-m", model, "-o", folder, "-p", "fp32", "-e", "cpu", "-c", HF_HUB_CACHE]
-    _python("-m", "onnxruntime_genai.models.builder", *flags, "--extra_options", "hf_token=false")
+    flags = ["-m", model, "-o", folder, "-p", precision, "-e", "cpu", "-c", HF_HUB_CACHE]
+    _python("-m", "onnxruntime_genai.models.builder", *flags, "--extra_options", "hf_token=false", *options)
 
 
 EXPORTS: dict[str, Callable[[Path], None]] = {
     "whisper-tiny": partial(_optimum, models.WHISPER, "automatic-speech-recognition-with-past"),
     "flan-t5-small": partial(_optimum, "google/flan-t5-small", "text2text-generation-with-past"),
     "smollm2": partial(_optimum, models.SMOLLM2, "text-generation-with-past"),
-    "smollm2-genai": partial(_genai, models.SMOLLM2),
+    "smollm2-genai": partial(genai, models.SMOLLM2),
+    "gpt2": partial(_optimum, models.GPT2, "text-generation-with-past"),
     "minilm": partial(_optimum, "sentence-transformers/all-MiniLM-L6-v2", "feature-extraction"),
     "vit": partial(_optimum, "google/vit-base-patch16-224", "image-classification"),
     "reranker": partial(_optimum, "cross-encoder/ms-marco-MiniLM-L6-v2", "text-classification"),

@@ -1,5 +1,6 @@
 """Packages that only one benchmark needs. Each is installed under build/ on first use."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,3 +22,18 @@ def installed(name: str, *dependencies: str) -> Path:
 def make_importable(name: str, *dependencies: str) -> None:
     if (folder := str(installed(name, *dependencies))) not in sys.path:
         sys.path.append(folder)
+
+
+def programs(name: str, specification: str) -> Path:
+    """The folder of the programs of a package from conda-forge, which gets an environment of its own."""
+    # An environment holds its own path, so it cannot be renamed when it is complete.
+    folder = (FOLDER / name).resolve()
+    if not (stamp := folder / ".complete").exists():
+        tool = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+        if tool is None:
+            raise FileNotFoundError(f"installing {name} needs micromamba, mamba or conda on PATH")
+        shutil.rmtree(folder, ignore_errors=True)
+        create = [tool, "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
+        subprocess.run([*create, "--prefix", str(folder), specification], check=True, stdout=sys.stderr)
+        stamp.touch()
+    return folder / "bin"

@@ -9,28 +9,11 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-import onnx
-
 from bench.harness import Row, Skip, rows_of_models
 from bench.published.jobs import FOLDER, JOBS, Job
 from bench.published.scoring import score
-from bench.runtime import nodes_of
+from bench.runtime import loaded_bytes
 from bench.zoo import command
-
-
-def with_external_data(model: Path) -> set[Path]:
-    graph = onnx.load(model, load_external_data=False).graph
-    graphs = [graph, *(each.g for node in nodes_of(graph) for each in node.attribute)]
-    entries = (entry for each in graphs for tensor in each.initializer for entry in tensor.external_data)
-    return {model, *(model.parent / entry.value for entry in entries if entry.key == "location")}
-
-
-def loaded_bytes(model: Path) -> int:
-    """Of the files that a loader opens. Beside a merged decoder it ignores the separate ones."""
-    files = list(model.glob("*.onnx")) if model.is_dir() else [model]
-    if (merged := model / "decoder_model_merged.onnx") in files:
-        files = [model / "encoder_model.onnx", merged]
-    return sum(path.stat().st_size for path in {each for file in files for each in with_external_data(file)})
 
 
 def size_row(name: str, job: Job, quantized: Path) -> Row:

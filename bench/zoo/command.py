@@ -1,4 +1,4 @@
-"""Our command on a real model, with nothing but `--data`."""
+"""Our command on a real model, with nothing but `--data` unless a benchmark adds flags."""
 
 import json
 import subprocess
@@ -27,14 +27,14 @@ class Outcome:
         return Row(f"{name}: exit status", said, "", abs(self.status), "", at_most=0, note=note)
 
 
-def command(model: Path, data: Path) -> list[str]:
-    return ["bitgauge", "quantize", str(model), "--data", str(data)]
+def command(model: Path, data: Path | None) -> list[str]:
+    return ["bitgauge", "quantize", str(model), *(["--data", str(data)] if data else [])]
 
 
-def run(model: Path, data: Path, output: Path) -> Outcome:
+def run(model: Path, data: Path | None, output: Path, *flags: object) -> Outcome:
     """Leaves the summary beside the output."""
     output.parent.mkdir(parents=True, exist_ok=True)
-    whole = [*command(model, data), "-o", str(output), "--json"]
+    whole = [*command(model, data), *map(str, flags), "-o", str(output), "--json"]
     start = time.perf_counter()
     done = subprocess.run(whole, capture_output=True, text=True, check=False)
     seconds, complaint = time.perf_counter() - start, done.stderr.strip().rpartition("\n")[2]

@@ -24,7 +24,8 @@ struct ProfileOptions {
   DataOptions data;
   /// With none, the model's fixed size, or the first length in `shapes`, or 1.
   std::vector<std::int64_t> batches;
-  /// The shapes of random inputs, by name. The empty name serves every other input that needs one.
+  /// The shapes of random inputs, by name. The empty name serves every other input that needs one. A
+  /// decoder needs none, but that of its tokens sets the length of the prompt.
   std::map<std::string, std::vector<std::int64_t>> shapes;
   Device device;
   int threads = 0;
@@ -57,6 +58,19 @@ struct LayerTime {
   double share = 0;
 };
 
+/// Medians over a decoder's runs.
+struct TokenTimes {
+  /// How many tokens it read in its first run, and how many one by one after that.
+  std::int64_t prompt_tokens = 0;
+  std::int64_t steps = 0;
+  /// Until the scores of the token after the prompt. It includes an encoder's time.
+  Milliseconds first_token{};
+  /// None behind an encoder.
+  std::optional<double> prompt_tokens_per_second;
+  /// None if it took no step.
+  std::optional<double> decoded_tokens_per_second;
+};
+
 struct ModelProfile {
   Latency model_time;
   /// With reading the batch, checking it, and copying the outputs.
@@ -65,6 +79,8 @@ struct ModelProfile {
   /// Slowest first; empty without `ProfileOptions::layers`.
   std::vector<LayerTime> operators;
   std::vector<LayerTime> nodes;
+  /// For a decoder.
+  std::optional<TokenTimes> tokens;
 };
 
 /// The first model's time over the second's in neighbouring runs: the median and the quartiles.

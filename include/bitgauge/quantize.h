@@ -60,6 +60,12 @@ struct QuantizeOptions {
   /// Where to write every decision, as a recipe; may be empty.
   std::filesystem::path save_recipe;
   OutputKinds output_kinds;
+  /// Stores weights in blocks, with 4 or 8 bits each. A decoder gets 8 unless another option asks for ranges.
+  std::optional<int> bits;
+  /// How many weights share a scale: 16, 32, 64, 128 or 256.
+  std::optional<int> block;
+  /// The most bytes that the model's files may take. Each layer then gets the bits that it is worth.
+  std::optional<std::uintmax_t> max_size;
 };
 
 /// Calibrates, and writes the INT8 model whole or not at all. In `Mode::automatic` or with a budget, a model

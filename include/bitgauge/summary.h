@@ -85,6 +85,33 @@ struct BudgetSummary {
   std::vector<std::string> made_float;
 };
 
+/// How many spelled-out groups of nodes became one of ONNX Runtime's operators.
+struct Fusions {
+  std::int64_t attentions = 0;
+  std::int64_t rotary_embeddings = 0;
+  std::int64_t normalisations = 0;
+};
+
+/// What became of a model whose weights are stored in blocks.
+struct BlockSummary {
+  struct Layer {
+    std::string name;
+    std::string op_type;
+    int bits = 0;
+    int block = 0;
+    /// 0 if it shares those of an earlier layer.
+    std::int64_t weights = 0;
+    /// What its own rounding does to its output on the samples, in decibels. Without samples, to its weights.
+    std::optional<double> sqnr;
+  };
+
+  /// In the order of the model.
+  std::vector<Layer> layers;
+  /// Whether samples guided the rounding.
+  bool is_compensated = false;
+  Fusions fusions;
+};
+
 struct QuantizeSummary {
   FileSummary float_model;
   FileSummary int8_model;
@@ -108,6 +135,7 @@ struct QuantizeSummary {
   std::optional<SearchSummary> search;
   /// The files of a model's folder that the new folder lacks, such as other forms of the same weights.
   std::vector<std::filesystem::path> left_out;
+  std::optional<BlockSummary> blocks;
 };
 
 struct CalibrateSummary {

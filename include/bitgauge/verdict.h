@@ -95,6 +95,17 @@ struct OutputNoise {
   std::optional<Sample> worst_sample;
 };
 
+/// How well a decoder predicts the next token.
+struct TokenFigures {
+  std::int64_t tokens = 0;
+  /// Both are means over those tokens.
+  double divergence = 0;
+  double agreement = 0;
+  /// Of the text that was read, or that the float model wrote.
+  double float_perplexity = 0;
+  double int8_perplexity = 0;
+};
+
 /// Two models run on the same samples.
 struct Comparison {
   std::int64_t samples = 0;
@@ -114,6 +125,11 @@ struct Comparison {
   std::optional<std::int64_t> unseen_samples;
   /// What `Budget::max_drop` limits.
   std::optional<Measure> drop;
+  /// For a decoder: the tokens that it read in one run, and those that it read one by one, on its cache.
+  std::optional<TokenFigures> prompt;
+  std::optional<TokenFigures> steps;
+  /// Whether the user chose the model's size. The bars then only tell a working model from a broken one.
+  bool size_was_chosen = false;
 };
 
 struct Verdict {

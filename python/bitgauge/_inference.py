@@ -17,7 +17,8 @@ _SHORT_NAMES = {
     "fp32": "float32",
     "float": "float32",
 }
-_TYPES = ("float16", "bfloat16", "float32", "float64", "int8")
+_INTEGER_TYPES = ("int8", "int4")
+_TYPES = ("float16", "bfloat16", "float32", "float64", *_INTEGER_TYPES)
 
 
 def _type_name(dtype: Any) -> str:
@@ -44,8 +45,10 @@ def init_inference(
     """A callable engine with `profile_model_time()` and `model_times()`, for an ONNX path or a module.
 
     A module is put in evaluation mode, cast to `dtype` and moved to `device`, in place. With
-    `dtype=torch.int8` and `calibration`, an iterable of batches, the model is quantized and runs on ONNX
-    Runtime with `threads` threads; `options` then go to `bitgauge.quantize`, and `save(path)` keeps it.
+    `dtype=torch.int8` or `"int4"`, and `calibration`, an iterable of batches, the model is quantized and runs
+    on ONNX Runtime with `threads` threads; `options` then go to `bitgauge.quantize`, and `save(path)` keeps
+    it. A causal language model of transformers keeps its `generate`, and its `calibration` is optional:
+    tokens, strings or a file of text.
 
     `config` holds arguments in a dict or a JSON file. DeepSpeed's are taken too, or refused by name.
     """
@@ -67,12 +70,15 @@ def init_inference(
     enable_cuda_graph, threads = options.pop("enable_cuda_graph", False), options.pop("threads", 0)
 
     name = None if dtype is None else _type_name(dtype)
-    if name == "int8" and calibration is None:
-        raise ValueError("init_inference: dtype int8 needs calibration=, an iterable of batches")
-    if name != "int8" and calibration is not None:
-        raise ValueError("init_inference: calibration needs dtype=torch.int8")
-    if name != "int8" and options:
-        raise TypeError(f"init_inference: {min(options)!r} is no argument, or is one only with dtype int8")
+    quantizes = name in _INTEGER_TYPES
+    if not quantizes and calibration is not None:
+        raise ValueError('init_inference: calibration needs dtype=torch.int8 or "int4"')
+    if not quantizes and options:
+        raise TypeError(
+            f"init_inference: {min(options)!r} is no argument, or is one only with dtype int8 or int4"
+        )
+    if name == "int4" and options.setdefault("bits", 4) != 4:
+        raise ValueError(f"init_inference: dtype int4 means bits=4, but bits is {options['bits']!r}")
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)
     if not is_module and not isinstance(model, str | os.PathLike):
@@ -80,7 +86,7 @@ def init_inference(
             f"init_inference: needs an ONNX path or a torch.nn.Module, but got {type(model).__name__}"
         )
 
-    if is_module and name != "int8":
+    if is_module and not quantizes:
         from bitgauge.torch._engine import ModuleEngine
 
         if threads:
@@ -97,15 +103,25 @@ def init_inference(
         )
     place = "cpu" if device is None else str(device)
     if is_module:
+        from bitgauge.torch._language import causal_language_model
+
+        if (language_model := causal_language_model(model)) is not None:
+            from bitgauge.torch._language.engine import language_engine
+
+            return language_engine(language_model, calibration, place, threads, options)
+    # Blocks can be rounded without data, but a module is traced on its first batch.
+    if calibration is None and (is_module or name == "int8"):
+        raise ValueError(f"init_inference: dtype {name} needs calibration=, an iterable of batches")
+    if is_module:
         from bitgauge.torch._int8_engine import Int8Engine
 
         return Int8Engine(model, calibration, place, threads, options)
     from bitgauge._engine import OnnxEngine
 
-    if name == "int8":
+    if quantizes:
         return OnnxEngine._quantized(Path(model), calibration, place, threads, options)
     if name not in (None, "float32"):
         raise ValueError(
-            f"init_inference: an ONNX model cannot be cast to {name}; it runs as it is, or in int8"
+            f"init_inference: an ONNX model cannot be cast to {name}; it runs as it is, or in int8 or int4"
         )
     return OnnxEngine(Path(model), place, threads)

@@ -11,7 +11,7 @@ import numpy as np
 
 _FLAG = re.compile(
     r"(?<![^ ])--(samples|batch|workers|size|fit|pad|mean|std|bgr|filter|crop|min-sqnr|max-drop"
-    r"|column|tokenizer|max-length|rate|state|set|chunk|context"
+    r"|column|tokenizer|max-length|rate|state|set|chunk|context|bits|block|max-size"
     r"|method|percentile|exclude|verify|report|threads|mode|labels|data|target|recipe|save-recipe|output-kind)\b"
 )
 
@@ -31,7 +31,7 @@ def keyword_errors() -> Iterator[None]:
         raise
 
 
-def _check_integers(counts: Iterable[tuple[str, object]]) -> None:
+def check_integers(counts: Iterable[tuple[str, object]]) -> None:
     for name, value in counts:
         if value is not None and not isinstance(value, int | np.integer):
             raise TypeError(f"{name} must be an integer, but is {value!r}")
@@ -63,8 +63,9 @@ def data_options(
 
     sides, means, deviations = ([] if each is None else np.ravel(each).tolist() for each in (size, mean, std))
     counts = [("samples", samples), ("batch", batch), ("workers", workers), ("pad", pad)]
-    _check_integers(counts + [("size", side) for side in sides])
-    options = _onnx.DataOptions(Path(path), samples, batch, workers)
+    check_integers(counts + [("size", side) for side in sides])
+    # An empty path means no files, but Path would make the working folder of it.
+    options = _onnx.DataOptions(path and Path(path), samples, batch, workers)
     options.set_images(sides, fit, pad, means, deviations, bgr, filter, crop)
     return options
 
@@ -75,7 +76,7 @@ def set_text(
     tokenizer: str | os.PathLike[str] | None,
     max_length: int | None,
 ) -> None:
-    _check_integers([("max_length", max_length)])
+    check_integers([("max_length", max_length)])
     options.set_text(
         [column] if isinstance(column, str) else list(column), os.fspath(tokenizer or ""), max_length
     )
@@ -89,7 +90,7 @@ def set_steps(
     chunk: int | None,
     context: int | None,
 ) -> None:
-    _check_integers([("rate", rate), ("chunk", chunk), ("context", context)])
+    check_integers([("rate", rate), ("chunk", chunk), ("context", context)])
     check_dict("state", state, str, "outputs to inputs")
     check_dict("set", constants, int | float | np.number | np.bool_, "inputs to numbers")
     numbers = {name: float(value) for name, value in (constants or {}).items()}

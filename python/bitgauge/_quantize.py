@@ -12,7 +12,15 @@ import numpy as np
 
 from bitgauge._arrays import capsule
 from bitgauge._images import ImageFolder
-from bitgauge._keywords import check_dict, data_options, keyword_errors, set_steps, set_text, without_flags
+from bitgauge._keywords import (
+    check_dict,
+    check_integers,
+    data_options,
+    keyword_errors,
+    set_steps,
+    set_text,
+    without_flags,
+)
 
 
 def input_capsule(name: object, value: Any) -> Any:
@@ -123,6 +131,9 @@ def quantize(
     set: Mapping[str, float] | None = None,
     chunk: int | None = None,
     context: int | None = None,
+    bits: int | None = None,
+    block: int | None = None,
+    max_size: int | str | None = None,
 ) -> dict[str, Any]:
     """Calibrates an ONNX model, writes it in INT8, and returns the summary that the command prints as JSON.
 
@@ -140,6 +151,8 @@ def quantize(
     `column`, `tokenizer` and `max_length` are for files of text, and `rate` for files of sound. `state` maps
     outputs to the inputs that they feed, where their names do not tell, and `set` inputs to constants.
     A streaming model gets `chunk` samples of sound in each step, after `context` earlier ones.
+    `bits`, 4 or 8, stores the weights in blocks of `block` that share a scale. `max_size`, in bytes or as
+    text such as "105MB", gives each layer the bits that it is worth within that size.
     """
     from bitgauge import _onnx
 
@@ -153,6 +166,9 @@ def quantize(
     if metric is not None and not callable(metric):
         raise TypeError(f"metric must be a function of a model's path, but is {type(metric).__name__}")
     check_dict("output_kinds", output_kinds, str, "names to kinds")
+    check_integers([("bits", bits), ("block", block)])
+    if max_size is not None and not isinstance(max_size, int | np.integer | str):
+        raise TypeError(f'max_size must be an integer of bytes, or text such as "105MB", but is {max_size!r}')
     if max_drop is not None and metric is None and labels is None:
         raise ValueError("max_drop needs labels or a metric")
     next_batch = None
@@ -200,6 +216,9 @@ def quantize(
             recipe,
             save_recipe,
             dict(output_kinds or {}),
+            bits,
+            block,
+            None if max_size is None else str(max_size),
         )
     summary: dict[str, Any] = json.loads(text)
     if summary["verdict"]["status"] == "failed":

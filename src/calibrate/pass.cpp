@@ -31,6 +31,14 @@ bool must_hold_out(const DataSummary& pass) {
   return pass.samples >= fewest_samples && pass.available - pass.samples < fewest_samples;
 }
 
+// A folder is often sorted by class, so the first of them would not do.
+Pass Pass::thinned(std::int64_t most) const {
+  Pass pass = *this;
+  if (dataset.summary().kind != "arrays" && samples > 2 * most) pass.shard.count = (samples / most) | 1;
+  pass.enough = most;
+  return pass;
+}
+
 std::int64_t Pass::run(std::string_view stage, const Progress& progress,
                        const std::function<void(data::Batch&)>& body) const {
   const auto stream = dataset.stream(samples, shard);

@@ -38,6 +38,8 @@ struct Pass {
   /// If set, the pass ends once this is true.
   std::function<bool()> is_over;
 
+  /// The same pass over about `most` of its samples at the most.
+  Pass thinned(std::int64_t most) const;
   /// Gives `body` each batch, and returns how many samples they held.
   /// An Error from `body` gains the name of the batch's file.
   std::int64_t run(std::string_view stage, const Progress& progress,

@@ -10,6 +10,7 @@
 #include "cli/values.h"
 #include "core/fail.h"
 #include "core/names.h"
+#include "pipeline/options.h"
 #include "published/source.h"
 #include "runtime/session.h"
 
@@ -137,8 +138,8 @@ void add_budget(CLI::App& app, Budget& budget) {
 }
 
 CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
-  CLI::App& command =
-      *app.add_subcommand("quantize", "Write an ONNX model in INT8, calibrated and checked on your data");
+  CLI::App& command = *app.add_subcommand(
+      "quantize", "Write an ONNX model in 8 or 4 bits, calibrated and checked on your data");
   command
       .add_option("model", options.model, "The float model: an ONNX file, its folder, or its name on the Hub")
       ->required()
@@ -147,6 +148,22 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
       .add_option("-o,--output", options.output,
                   "Where to write (default: MODEL.int8.onnx, or the folder MODEL-int8)")
       ->type_name("OUT");
+  command
+      .add_option("--bits", options.bits,
+                  "Store weights in blocks of 4 or 8 bits (default: 8 for a language model)")
+      ->type_name("4|8");
+  command
+      .add_option("--block", options.block,
+                  "Weights that share a scale: 16, 32, 64, 128 or 256 (default: 32)")
+      ->type_name("N");
+  command
+      .add_option_function<std::string>(
+          "--max-size",
+          [&options](const std::string& text) {
+            options.max_size = pipeline::parse_byte_count("--max-size", text);
+          },
+          "The best model that fits, such as 105MB; each layer gets the bits that it is worth")
+      ->type_name("SIZE");
   add_choice<RangeMethod>(command, "--method", options.method,
                           "How activation ranges are chosen (default: mse)");
   CLI::Option* percentile =
@@ -188,7 +205,10 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
   command.callback([&options, percentile] {
     if (*percentile && options.method != RangeMethod::percentile)
       throw CLI::ValidationError("--percentile needs --method percentile");
-    if (options.output.empty()) options.output = published::usual_output(options.model);
+    if (options.output.empty())
+      options.output = published::usual_output(options.model, options.max_size    ? "small"
+                                                              : options.bits == 4 ? "int4"
+                                                                                  : "int8");
   });
   return command;
 }

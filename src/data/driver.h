@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,8 +15,19 @@ namespace bitgauge::data {
 /// One run of a model.
 using Step = std::function<std::vector<Tensor>(std::span<const Tensor> inputs)>;
 
-/// A brief run takes only the first steps, which is enough to tell one layer's error from another's.
-enum class Extent : std::uint8_t { whole, brief };
+enum class Extent : std::uint8_t {
+  whole,
+  brief,    ///< Only the first steps, which is enough to tell one layer's error from another's.
+  at_once,  ///< A decoder reads all the tokens that it is given in one run, if it can.
+};
+
+/// The tokens behind a decoder's first output, which has a row for each, or for each of the last.
+struct Transcript {
+  /// For each, the token that really came next; -1 after the last.
+  std::vector<std::int64_t> next;
+  /// How many of them were read in the first run. The others took one step each.
+  std::int64_t prompt_rows = 0;
+};
 
 /// Whatever model it is given carries its own state, so errors pile up as they will in use.
 class Driver {
@@ -28,6 +40,14 @@ class Driver {
   virtual bool makes_choices() const { return false; }
   /// Each output holds what all steps gave.
   virtual std::vector<Tensor> run(const Step& step, std::span<const Tensor> sample, Extent extent) const = 0;
+  /// For a whole run of a decoder. The sample has its choices, if it makes any.
+  virtual std::optional<Transcript> transcript(std::span<const Tensor> /*sample*/) const {
+    return std::nullopt;
+  }
+  /// The inputs of the one step that `Extent::at_once` takes, if one is enough.
+  virtual std::optional<std::vector<Tensor>> only_step(std::span<const Tensor> /*sample*/) const {
+    return std::nullopt;
+  }
 };
 
 /// With no driver, that is one run.

@@ -24,8 +24,9 @@ struct Route {
 Wiring::Input* find_tokens(Wiring& wiring, std::size_t part);
 
 /// A decoder reads the samples' tokens, the last of them one by one. `is_padded` says that they come with a
-/// mask.
-Route read_tokens(Wiring wiring, const std::filesystem::path& configuration, bool is_padded);
+/// mask. `steps` is how many go one by one, if every sample is known to have more.
+Route read_tokens(Wiring wiring, const std::filesystem::path& configuration, bool is_padded,
+                  std::optional<std::int64_t> steps);
 /// An encoder reads the sample, and its decoder writes tokens.
 Route write_tokens(Wiring wiring, const std::filesystem::path& configuration);
 

@@ -29,8 +29,17 @@ std::vector<Tensor> Episode::run(std::size_t part) { return run(part, true); }
 
 std::vector<Tensor> Episode::try_out(std::size_t part) { return run(part, false); }
 
-std::vector<Tensor> Episode::run(std::size_t part, bool carries) {
+std::vector<Tensor> Episode::inputs_for(std::size_t part) && {
+  select(part);
+  return std::move(inputs_);
+}
+
+void Episode::select(std::size_t part) {
   if (wiring_.parts > 1) inputs_.back() = filled(DType::int64, {}, static_cast<double>(part));
+}
+
+std::vector<Tensor> Episode::run(std::size_t part, bool carries) {
+  select(part);
   std::vector<Tensor> results = step_(inputs_);
   std::vector<Tensor> kept(gathered_.size());
   for (std::size_t index = 0; index < wiring_.outputs.size(); ++index) {
@@ -58,7 +67,7 @@ std::vector<Tensor> Episode::run(std::size_t part, bool carries) {
   return kept;
 }
 
-std::vector<Tensor> concatenate(std::span<const std::vector<Tensor>> steps, int axis) {
+std::vector<Tensor> concatenate(std::vector<std::vector<Tensor>> steps, int axis) {
   std::vector<Tensor> wholes;
   for (std::size_t index = 0; index < steps.front().size(); ++index) {
     const Tensor& first = steps.front()[index];
@@ -73,6 +82,10 @@ std::vector<Tensor> concatenate(std::span<const std::vector<Tensor>> steps, int 
       is_flat |= theirs.size() != shape.size() ||
                  data::without_axis(theirs, along) != data::without_axis(shape, along);
       if (!is_flat) shape[along] += theirs[along];
+    }
+    if (steps.size() == 1 && !is_flat) {
+      wholes.push_back(std::move(steps.front()[index]));
+      continue;
     }
     std::byte* next = wholes.emplace_back(first.dtype(), is_flat ? Dims{values} : shape).bytes().data();
     for (const std::vector<Tensor>& step : steps) next = std::ranges::copy(step[index].bytes(), next).out;

@@ -20,8 +20,11 @@ class Episode {
   std::vector<Tensor> run(std::size_t part);
   /// The same, but the state stays as it was.
   std::vector<Tensor> try_out(std::size_t part);
+  /// What such a run would be given.
+  std::vector<Tensor> inputs_for(std::size_t part) &&;
 
  private:
+  void select(std::size_t part);
   std::vector<Tensor> run(std::size_t part, bool carries);
 
   const Wiring& wiring_;
@@ -32,6 +35,6 @@ class Episode {
 
 /// For each output, what all steps gave, one after the other along `axis`, which is 0 or follows a first axis
 /// of 1. Steps of unlike shapes give a flat list.
-std::vector<Tensor> concatenate(std::span<const std::vector<Tensor>> steps, int axis);
+std::vector<Tensor> concatenate(std::vector<std::vector<Tensor>> steps, int axis);
 
 }  // namespace bitgauge::drivers

@@ -7,6 +7,7 @@
 #include "core/dispatch.h"
 #include "data/arrays/array_dataset.h"
 #include "drivers/drivers.h"
+#include "drivers/names.h"
 
 namespace bitgauge::drivers {
 namespace {
@@ -118,16 +119,28 @@ bool holds_all(std::span<const std::string> held, std::span<const InputSpec> inp
 }
 
 Route choose_route(const published::Source& model, const Wiring& wiring, const StepOptions& options, Way way,
-                   std::span<const std::string> held, std::optional<std::int64_t> rate) {
+                   std::span<const std::string> held, std::optional<std::int64_t> rate,
+                   std::optional<std::int64_t> steps) {
   if (way == Way::writes) return write_tokens(wiring, model.configuration());
   if (way == Way::reads)
-    return read_tokens(wiring, model.configuration(), std::ranges::count(held, "attention_mask") > 0);
+    return read_tokens(wiring, model.configuration(), std::ranges::count(held, "attention_mask") > 0, steps);
   if (way == Way::chunks) return stream_chunks(wiring, options, rate);
   return way == Way::rows ? stream_rows(wiring)
                           : Route{.inputs = wiring.open_inputs(), .phrases = wiring.describe()};
 }
 
 }  // namespace
+
+bool is_decoder(const published::Source& model) {
+  const auto has = [](const std::vector<ir::Graph::Port>& ports, const auto& is_wanted) {
+    return std::ranges::any_of(ports,
+                               [&](const ir::Graph::Port& port) { return is_wanted(port.value->name); });
+  };
+  const ir::Graph& last = model.outlines().back().main();
+  return !model.contents().has_encoder && has(last.inputs, is_named_as_cache) &&
+         has(last.outputs, is_named_as_cache) &&
+         !has(last.inputs, [](const std::string& name) { return name.find("encoder") != std::string::npos; });
+}
 
 std::unique_ptr<Dataset> open_samples(const published::Source& model, DataOptions options,
                                       const Supply& supply) {
@@ -147,7 +160,7 @@ std::unique_ptr<Dataset> open_samples(const published::Source& model, DataOption
   if (wiring.open_inputs().empty()) fail<ValueError>("--set and --state leave no input for the samples");
 
   const Way way = find_way(model, wiring, options.steps, kind);
-  Route route = choose_route(model, wiring, options.steps, way, held, rate);
+  Route route = choose_route(model, wiring, options.steps, way, held, rate, supply.steps);
   // A driver takes one sample at a time.
   for (InputSpec& input : route.driver ? route.inputs : std::span<InputSpec>()) {
     if (input.shape && !input.shape->empty() && (*input.shape)[0] == InputSpec::dynamic)

@@ -45,6 +45,10 @@ class Settings {
     return std::nullopt;
   }
 
+  std::optional<std::int64_t> room() const {
+    return first({"max_target_positions", "max_position_embeddings", "context_length", "n_positions"});
+  }
+
   bool is_of_type(const char* type) const {
     return std::ranges::any_of(files_, [&](const json& file) {
       const json::json_pointer nested("/model/type");
@@ -83,10 +87,9 @@ std::optional<Prompt> whisper_prompt(const std::filesystem::path& configuration)
 
 Prompt read_prompt(const std::filesystem::path& configuration) {
   const Settings settings(configuration);
-  Prompt prompt{
-      .languages = settings.find("lang_to_id"),
-      .ends = settings.find("eos_token_id"),
-      .room = settings.first({"max_target_positions", "max_position_embeddings", "context_length"})};
+  Prompt prompt{.languages = settings.find("lang_to_id"),
+                .ends = settings.find("eos_token_id"),
+                .room = settings.room()};
   if (settings.find("no_timestamps_token_id").empty() && settings.is_of_type("whisper")) {
     const std::optional<Prompt> own = whisper_prompt(configuration);
     if (!own)
@@ -112,6 +115,10 @@ Prompt read_prompt(const std::filesystem::path& configuration) {
   }
   add({"no_timestamps_token_id", "forced_bos_token_id"});
   return prompt;
+}
+
+std::optional<std::int64_t> read_room(const std::filesystem::path& configuration) {
+  return Settings(configuration).room();
 }
 
 std::optional<std::int64_t> read_head_size(const std::filesystem::path& configuration) {

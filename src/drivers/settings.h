@@ -21,6 +21,9 @@ struct Prompt {
 /// Throws if no file names the first token.
 Prompt read_prompt(const std::filesystem::path& configuration);
 
+/// The most tokens that a decoder has positions for.
+std::optional<std::int64_t> read_room(const std::filesystem::path& configuration);
+
 /// The numbers in one head of attention, which onnxruntime-genai's models leave open.
 std::optional<std::int64_t> read_head_size(const std::filesystem::path& configuration);
 

@@ -39,7 +39,7 @@ class Streaming : public data::Driver {
       episode.give(sample);
       steps.push_back(episode.run(0));
     }
-    return concatenate(steps, 0);
+    return concatenate(std::move(steps), 0);
   }
 
  protected:
@@ -80,7 +80,7 @@ class Chunks final : public Streaming {
       episode.give({&piece, 1});
       steps.push_back(episode.run(0));
     }
-    return concatenate(steps, 0);
+    return concatenate(std::move(steps), 0);
   }
 
  private:

@@ -139,6 +139,13 @@ class Decoding : public data::Driver {
     return steps;
   }
 
+  /// Of what `follow` does with all the tokens.
+  data::Transcript transcribe(const Tokens& tokens, std::int64_t prefix) const {
+    data::Transcript transcript{{tokens.begin() + 1, tokens.end()}, has_cache_ ? prefix : std::ssize(tokens)};
+    transcript.next.push_back(-1);
+    return transcript;
+  }
+
   Wiring wiring_;
   std::size_t first_part_;
   bool has_cache_ = false;
@@ -170,14 +177,43 @@ class Decoding : public data::Driver {
 
 class Reading final : public Decoding {
  public:
-  Reading(Wiring wiring, const std::filesystem::path& configuration)
-      : Decoding(std::move(wiring), 0, configuration) {}
+  Reading(Wiring wiring, const std::filesystem::path& configuration, std::optional<std::int64_t> steps)
+      : Decoding(std::move(wiring), 0, configuration), steps_(steps) {}
 
   bool has_two_graphs() const { return wiring_.parts > 1 || wiring_.has(Role::has_past); }
   std::int64_t most_steps() const { return has_two_graphs() ? most_own_steps : most_shared_steps; }
 
   std::vector<Tensor> run(const data::Step& step, std::span<const Tensor> sample,
                           Extent extent) const override {
+    const Tokens tokens = tokens_of(sample);
+    const std::int64_t length = std::ssize(tokens);
+    const std::int64_t prefix = extent == Extent::at_once && !takes_one() ? length : prefix_of(length);
+    Episode episode(wiring_, step, outputs_);
+    Steps steps = follow(episode, tokens, prefix,
+                         extent == Extent::brief ? std::min(length, prefix + most_brief_steps) : length);
+    // The many tokens of the first run would hide the errors of the other graph.
+    for (Tensor& output : has_two_graphs() && extent != Extent::at_once ? steps[0] : std::span<Tensor>())
+      output = last_rows(output, std::max<std::int64_t>(std::ssize(steps) - 1, 1));
+    return concatenate(std::move(steps), 1);
+  }
+
+  std::optional<data::Transcript> transcript(std::span<const Tensor> sample) const override {
+    const Tokens tokens = tokens_of(sample);
+    return transcribe(tokens, prefix_of(std::ssize(tokens)));
+  }
+
+  std::optional<std::vector<Tensor>> only_step(std::span<const Tensor> sample) const override {
+    if (takes_one()) return std::nullopt;
+    const Tokens tokens = tokens_of(sample);
+    const data::Step none;
+    Episode episode(wiring_, none, outputs_);
+    const std::size_t part = feed(episode, tokens, 0, std::ssize(tokens));
+    return std::move(episode).inputs_for(part);
+  }
+
+ private:
+  /// Without its padding.
+  static Tokens tokens_of(std::span<const Tensor> sample) {
     Tokens tokens = numbers_in(sample[0]);
     if (sample.size() > 1) {
       const Tokens mask = numbers_in(sample[1]);
@@ -186,20 +222,22 @@ class Reading final : public Decoding {
       }
     }
     if (tokens.empty()) fail("the sample has no tokens");
-    const bool takes_one = std::ranges::any_of(wiring_.inputs, [](const Wiring::Input& input) {
+    return tokens;
+  }
+
+  bool takes_one() const {
+    return std::ranges::any_of(wiring_.inputs, [](const Wiring::Input& input) {
       const Dims shape = input.spec.shape.value_or(Dims());
       return input.role == Role::tokens && input.part == 0 && !shape.empty() && shape[time_axis(input)] == 1;
     });
-    const std::int64_t length = std::ssize(tokens);
-    const std::int64_t prefix = takes_one ? 1 : length - std::min(length / 2, most_steps());
-    Episode episode(wiring_, step, outputs_);
-    Steps steps = follow(episode, tokens, prefix,
-                         extent == Extent::brief ? std::min(length, prefix + most_brief_steps) : length);
-    // The many tokens of the first run would hide the errors of the other graph.
-    for (Tensor& output : has_two_graphs() ? steps[0] : std::span<Tensor>())
-      output = last_rows(output, std::max<std::int64_t>(std::ssize(steps) - 1, 1));
-    return concatenate(steps, 1);
   }
+
+  /// How many tokens the first run takes.
+  std::int64_t prefix_of(std::int64_t length) const {
+    return takes_one() ? 1 : length - steps_.value_or(std::min(length / 2, most_steps()));
+  }
+
+  std::optional<std::int64_t> steps_;
 };
 
 class Writing final : public Decoding {
@@ -224,12 +262,16 @@ class Writing final : public Decoding {
     episode.run(0);
     if (sample.size() == sample_size_) return write(episode);
     const Tokens tokens = numbers_in(sample.back());
-    const std::int64_t prefix = std::ssize(prompt_.tokens);
+    const std::int64_t prefix = std::ssize(extent == Extent::at_once ? tokens : prompt_.tokens);
     return concatenate(
         follow(episode, tokens, prefix,
                extent == Extent::brief ? std::min(std::ssize(tokens), prefix + most_brief_steps)
                                        : std::ssize(tokens)),
         1);
+  }
+
+  std::optional<data::Transcript> transcript(std::span<const Tensor> sample) const override {
+    return transcribe(numbers_in(sample.back()), std::ssize(prompt_.tokens));
   }
 
  private:
@@ -250,7 +292,7 @@ class Writing final : public Decoding {
         break;
       tokens.push_back(next);
     }
-    std::vector<Tensor> outputs = concatenate(steps, 1);
+    std::vector<Tensor> outputs = concatenate(std::move(steps), 1);
     outputs.push_back(tensor_of(tokens, DType::int64, {1, 1}, 1));
     return outputs;
   }
@@ -290,13 +332,14 @@ Wiring::Input* find_tokens(Wiring& wiring, std::size_t part) {
   return fits ? &*found : nullptr;
 }
 
-Route read_tokens(Wiring wiring, const std::filesystem::path& configuration, bool is_padded) {
+Route read_tokens(Wiring wiring, const std::filesystem::path& configuration, bool is_padded,
+                  std::optional<std::int64_t> steps) {
   const Wiring::Input* tokens = find_tokens(wiring, 0);
   if (tokens == nullptr) fail("the decoder has no input for tokens");
   const Dims row{1, InputSpec::dynamic};
   std::vector<InputSpec> inputs{{tokens->spec.name, DType::int64, row}};
   if (is_padded) inputs.push_back({"attention_mask", DType::int64, row});
-  auto driver = std::make_unique<Reading>(std::move(wiring), configuration);
+  auto driver = std::make_unique<Reading>(std::move(wiring), configuration, steps);
   std::vector<std::string> phrases = driver->wiring().describe();
   phrases.insert(phrases.begin(), fmt::format("the last {} tokens one by one", driver->most_steps()));
   return {std::move(driver), std::move(inputs), std::move(phrases), usual_samples};

@@ -29,6 +29,9 @@ inline constexpr double worst_token_divergence = 0.5;
 /// how far below these it is.
 inline constexpr double class_agreement = 0.95;
 inline constexpr double token_agreement = 0.9;
+/// A decoder's single steps may exceed the bar by this share of it, over the root of their number. One
+/// token's divergence deviates by about twice the mean, so that is four standard errors.
+inline constexpr double step_allowance = 8;
 /// For an output that must be right as plain numbers too.
 inline constexpr double numbers_sqnr = 15;
 
@@ -63,5 +66,26 @@ inline constexpr double other_shape = 0.1;
 
 /// Fewer samples give no interval to trust.
 inline constexpr std::int64_t fewest_certain_samples = 8;
+
+/// Where the user chose the size, these replace the bars above. Each lies between what rounding to 4 bits
+/// costs and what a model gives that has nothing to do with float's. The worst sample and the worst channel
+/// have no bar, and neither has the agreement of scores, since coarse rounding alone can ruin those.
+namespace working {
+
+/// The perplexity would be nearly three times float's. SmolLM2-135M in 4 bits is at 0.06 to 0.34.
+inline constexpr double most_divergence = 1;
+/// Where float is itself unsure, even a scrambled model stays below that. So the divergence may also be only
+/// this share of what calling all classes equally likely would give.
+inline constexpr double share_of_ignorance = 0.5;
+/// The error has half the signal's power. A constant output is at 0 dB, and an unrelated one at -3.
+inline constexpr double sqnr = 3;
+/// The same for vectors without an offset.
+inline constexpr double cosine = 0.8;
+/// A guess between two labels gets half of them.
+inline constexpr double label_agreement = 0.6;
+/// Of the boxes that are found again, of those that are genuine, and of the samples that change their shape.
+inline constexpr double most_lost = 0.5;
+
+}  // namespace working
 
 }  // namespace bitgauge::evaluation::bars

@@ -47,6 +47,9 @@ bool is_enough(const Effort& effort, const Scorecard& card, std::int64_t unseen,
   if (!has_unseen && done == unseen && (has_several || (effort.gives_up && done > 1)) &&
       excess(card.comparison(), effort.gives_up ? Outlook::cautious : Outlook::plain) > 1)
     return true;
+  if (effort.tokens > 0 && has_several &&
+      card.comparison().prompt.value_or(TokenFigures()).tokens >= effort.tokens)
+    return true;
   if (done < std::max<std::int64_t>(effort.least, 1) || (has_unseen && unseen < effort.unseen)) return false;
   if (done >= effort.most) return true;
   // A search would sooner or later find a model whose doubt happens to vanish for a moment.
@@ -75,7 +78,8 @@ Original::Original(const ir::Model& model, Files files, std::string name, Output
       name(std::move(name)),
       hints(find_hints(model)),
       kinds(std::move(given)),
-      alignment(model) {
+      alignment(model),
+      is_large(evaluation::is_large(model)) {
   for (const auto& [named, kind] : kinds) {
     if (hints.contains(named)) continue;
     std::vector<std::string> names;
@@ -96,11 +100,16 @@ Check::Check(Original original, CheckOptions options)
   original_.hints[driver()->output_names().front()].is_chosen_from = driver()->makes_choices();
 }
 
+std::unique_ptr<Chain> Check::open_chain(const Files& model, const runtime::SessionOptions& options,
+                                         const std::string& name) const {
+  return std::make_unique<Chain>(original_.is_large ? Chain::lean(model, options, name)
+                                                    : Chain(model, options, name));
+}
+
 const Chain& Check::reference() {
   if (reference_) return *reference_;
-  const runtime::SessionOptions plain = reference_options(options_.threads);
-  if (!alignment().is_needed())
-    return *(reference_ = std::make_unique<Chain>(original_.files, plain, original_.name));
+  const runtime::SessionOptions plain = reference_options(options_.threads, original_.is_large);
+  if (!alignment().is_needed()) return *(reference_ = open_chain(original_.files, plain, original_.name));
   return *(reference_ = open_changed(original_.files, plain, original_.name,
                                      [&](ir::Model& model) { repeats_ &= alignment().lead(model); }));
 }
@@ -177,7 +186,7 @@ void Check::open(const Files& model, const std::string& name) {
   other_files_ = model;
   other_ = alignment().is_needed()
                ? open_changed(model, judging, name, [&](ir::Model& part) { alignment().follow(part); })
-               : std::make_unique<Chain>(model, judging, name);
+               : open_chain(model, judging, name);
   const std::vector<std::string>& names = step_outputs_;
   const std::vector<std::string>& theirs = other_->output_names();
   if (names.size() != theirs.size())
@@ -222,7 +231,8 @@ Comparison Check::run(const Files& model, const std::string& name, std::string_v
   open(model, name);
 
   const Effort& effort = options_.effort;
-  auto card = std::make_unique<Scorecard>(*meanings_, options_.budget, options_.labels);
+  auto card =
+      std::make_unique<Scorecard>(*meanings_, options_.budget, options_.labels, options_.size_was_chosen);
   std::int64_t unseen = 0;
   strains_.clear();
   const auto is_over = [&](bool has_unseen) {
@@ -233,10 +243,16 @@ Comparison Check::run(const Files& model, const std::string& name, std::string_v
   };
   options_.samples.visit(effort.least, is_over, [&](data::Batch& batch, bool is_unseen) {
     const Run theirs{batch, expected(strains_.size(), batch)};
-    const double strain = strains_.emplace_back(card->add(theirs, actual(batch)));
+    const std::optional<data::Transcript> transcript =
+        driver() != nullptr ? driver()->transcript(batch.inputs) : std::nullopt;
+    const double strain =
+        strains_.emplace_back(card->add(theirs, actual(batch), transcript ? &*transcript : nullptr));
+    // A batch that is larger than all the room was kept only so that the first look need not be repeated.
+    if (strains_.size() == kept_.size() && bytes_of(kept_.back()) > most_kept_bytes) kept_.pop_back();
     if (is_unseen) unseen += batch.samples;
     if (!first_scorecard_ && effort.gives_up) keep_if_worst(batch, strain);
   });
+  latest_.clear();
 
   Comparison comparison = card->comparison();
   // Constants and shapes say nothing of the outputs that cannot be compared.
@@ -255,16 +271,19 @@ Comparison Check::run(const Files& model, const std::string& name, std::string_v
 
 void Check::finish(Comparison& comparison, const Files& model, const std::string& name,
                    std::vector<std::string>& warnings) {
-  const runtime::SessionOptions plain = reference_options(options_.threads);
   if (alignment().is_needed()) close();
-  if (!reference_) reference_ = std::make_unique<Chain>(original_.files, plain, original_.name);
   if (other_files_ != model || comparison.simulated) other_.reset();
-  if (!other_) other_ = std::make_unique<Chain>(model, plain, name);
+  const bool are_warm = reference_ && other_;
+  if (!reference_) {
+    reference_ =
+        open_chain(original_.files, reference_options(options_.threads, original_.is_large), original_.name);
+  }
+  if (!other_) other_ = open_chain(model, reference_options(options_.threads), name);
   const calibration::Pass first{
       .dataset = options_.samples.dataset, .samples = options_.samples.samples, .enough = 1};
   data::Batch batch;
   first.run("", {}, [&](data::Batch& given) { batch = std::move(given); });
-  time_both(*reference_, *other_, driver(), batch, options_.progress, comparison);
+  time_both(*reference_, *other_, are_warm, driver(), batch, options_.progress, comparison);
   close();
 
   if (leaves_outputs_out() && comparison.outputs.empty())
@@ -277,9 +296,10 @@ void Check::finish(Comparison& comparison, const Files& model, const std::string
   if (comparison.int8_time > comparison.float_time &&
       targets::get(options_.target).abilities().is_onnx_runtime) {
     warnings.push_back(
-        fmt::format("the INT8 model is slower on this host, {:.3g} ms against {:.3g}; `bitgauge profile "
+        fmt::format("the {} model is slower on this host, {:.3g} ms against {:.3g}; `bitgauge profile "
                     "--layers` shows where",
-                    comparison.int8_time.count(), comparison.float_time.count()));
+                    options_.size_was_chosen ? "quantized" : "INT8", comparison.int8_time.count(),
+                    comparison.float_time.count()));
   }
 }
 

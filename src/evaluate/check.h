@@ -30,6 +30,8 @@ struct Original {
   Hints hints;
   OutputKinds kinds;
   Alignment alignment;
+  /// Its weights then stay in their file.
+  bool is_large;
 };
 
 /// How many samples a check takes. It cuts no batch, so it may take a few more, and it stops short if the
@@ -42,6 +44,8 @@ struct Effort {
   std::int64_t most = 0;
   /// Whether it stops early for a model that is far from passing.
   bool gives_up = false;
+  /// Unless 0, so many tokens of a decoder's prompts are as good as `least` samples.
+  std::int64_t tokens = 0;
 };
 
 struct CheckOptions {
@@ -53,6 +57,8 @@ struct CheckOptions {
   std::span<const std::int64_t> labels;
   int threads = 0;
   Progress progress;
+  /// As in `Comparison`.
+  bool size_was_chosen = false;
 };
 
 class Check {
@@ -79,6 +85,8 @@ class Check {
   const Scorecard& first_scorecard() const { return *first_scorecard_; }
 
  private:
+  std::unique_ptr<runtime::Chain> open_chain(const Files& model, const runtime::SessionOptions& options,
+                                             const std::string& name) const;
   const runtime::Chain& reference();
   /// How many inputs `align` adds.
   std::size_t led_inputs() const;

@@ -1,6 +1,7 @@
 #include "evaluate/conversion.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.h"
 #include "data/driver.h"
@@ -10,6 +11,7 @@
 #include "ir/files.h"
 #include "passes/prepare.h"
 #include "passes/random_numbers.h"
+#include "runtime/chain.h"
 
 namespace bitgauge::evaluation {
 namespace {
@@ -35,25 +37,34 @@ bool differ(const Tensor& expected, const Tensor& actual) {
 void check_conversion(const std::filesystem::path& path, const data::Driver* driver, const data::Batch& batch,
                       int threads) {
   const std::string name = quote(path.string());
-  const auto run = [&](const runtime::Session& session) {
+  const auto run = [&](const runtime::Chain& chain) {
     return drive(
-        driver, batch.inputs, [&](std::span<const Tensor> inputs) { return session.run(inputs).outputs; },
+        driver, batch.inputs, [&](std::span<const Tensor> inputs) { return chain.run(inputs).outputs; },
         data::Extent::brief);
   };
-  const std::vector<Tensor> expected = run({path, reference_options(threads), name});
   ir::Model model = ir::load(path);
   const int given = model.opset();
   passes::convert(model);
   if (std::ranges::any_of(model.nodes(), passes::draws_numbers)) return;
-  const runtime::Session converted(model, reference_options(threads), "the converted form of " + name);
-  const std::vector<Tensor> actual = run(converted);
+  const int converted = model.opset();
+  const runtime::SessionOptions options = reference_options(threads, is_large(model));
+  std::vector<std::string> names;
+  const std::vector<Tensor> actual = [&] {
+    std::vector<runtime::Session> parts;
+    parts.emplace_back(std::exchange(model, {}), options, "the converted form of " + name);
+    const runtime::Chain chain(std::move(parts));
+    names = driver != nullptr ? driver->output_names() : chain.output_names();
+    return run(chain);
+  }();
+  const std::vector<Tensor> expected =
+      run(options.maps_weights ? runtime::Chain::lean({&path, 1}, options, name)
+                               : runtime::Chain({&path, 1}, options, name));
   for (std::size_t index = 0; index < std::min(expected.size(), actual.size()); ++index) {
     if (!differ(expected[index], actual[index])) continue;
     fail(
         "{} cannot be quantized: converting it from operator set {} to {} changes output {}; export it with "
         "set {}",
-        name, given, model.opset(),
-        quote((driver != nullptr ? driver->output_names() : converted.output_names())[index]), model.opset());
+        name, given, converted, quote(names[index]), converted);
   }
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/row_errors.h"
+
 namespace bitgauge::evaluation {
 namespace {
 
@@ -10,6 +12,10 @@ namespace {
 constexpr std::int64_t fewest_values = 8;
 /// A sample counts as at least this share of the usual power, so that silence need not be exact.
 constexpr double quietest_sample = 1e-4;
+/// A shorter row is not worth a call of the vector kernel.
+constexpr std::int64_t shortest_long_row = 32;
+/// So many rows of a large vocabulary are still in the cache when the kernel comes to them.
+constexpr std::size_t rows_at_once = 8;
 
 double decibels(double ratio) { return Power{1, ratio}.decibels(); }
 
@@ -21,6 +27,10 @@ double median(std::vector<double> values) {
 
 /// One channel of one sample.
 struct Sums {
+  void operator+=(const Sums& more) {
+    *this = {count + more.count, first + more.first, second + more.second, noise + more.noise};
+  }
+
   double count = 0;
   /// Of the distances from its centre, and of their squares.
   double first = 0;
@@ -34,40 +44,72 @@ struct Measured {
            std::span<const double> centres) {
     const Rows rows(expected.shape, axis);
     channels.resize(rows.length);
-    rows.for_each(expected, [&](std::int64_t first) {
-      const auto each = [&](const auto& body) {
-        for (std::int64_t c = 0, at = first; c < rows.length; ++c, at += rows.stride) {
-          const double x = expected.values[at];
-          const double y = actual.values[at];
-          if (std::isfinite(x + y)) body(c, x, y);
-        }
-      };
-      double theirs = 0;
-      double ours = 0;
-      double count = 0;
-      if (is_relative && rows.length > 1) {
-        each([&](std::int64_t, double x, double y) {
-          theirs += x;
-          ours += y;
-          ++count;
-        });
-        theirs /= count;
-        ours /= count;
-      }
-      each([&](std::int64_t c, double x, double y) {
-        product += x * y;
-        their_square += x * x;
-        our_square += y * y;
-        const double distance = x - theirs - (centres.empty() ? 0 : centres[c]);
-        const double error = (y - ours) - (x - theirs);
-        Sums& sums = channels[c];
-        sums = {sums.count + 1, sums.first + distance, sums.second + distance * distance,
-                sums.noise + error * error};
+    const std::vector<double> zeros(centres.empty() ? rows.length : 0);
+    if (centres.empty()) centres = zeros;
+    if (rows.stride == 1 && rows.length >= shortest_long_row) {
+      add_long_rows(expected, actual, rows, is_relative, centres);
+    } else {
+      rows.for_each(expected, [&](std::int64_t first) {
+        add_row(expected, actual, rows, first, is_relative, centres);
       });
+    }
+    for (const Sums& sums : channels) all += sums;
+  }
+
+  void add_row(const Sample& expected, const Sample& actual, const Rows& rows, std::int64_t first,
+               bool is_relative, std::span<const double> centres) {
+    double theirs = 0;
+    double ours = 0;
+    if (is_relative && rows.length > 1) {
+      double count = 0;
+      for (std::int64_t c = 0, at = first; c < rows.length; ++c, at += rows.stride) {
+        if (!std::isfinite(expected.values[at]) || !std::isfinite(actual.values[at])) continue;
+        theirs += expected.values[at];
+        ours += actual.values[at];
+        ++count;
+      }
+      theirs /= count;
+      ours /= count;
+    }
+    for (std::int64_t c = 0, at = first; c < rows.length; ++c, at += rows.stride) {
+      const double x = expected.values[at];
+      const double y = actual.values[at];
+      if (!std::isfinite(x + y)) {
+        non_finite += std::isfinite(x) ? 1 : 0;
+        continue;
+      }
+      product += x * y;
+      their_square += x * x;
+      our_square += y * y;
+      const double distance = x - theirs - centres[c];
+      const double error = (y - ours) - (x - theirs);
+      channels[c] += {1, distance, distance * distance, error * error};
+    }
+  }
+
+  /// Those that are finite throughout go to the kernel.
+  void add_long_rows(const Sample& expected, const Sample& actual, const Rows& rows, bool is_relative,
+                     std::span<const double> centres) {
+    kernels::RowErrors errors(rows.length);
+    std::vector<kernels::RowPair> waiting;
+    double count = 0;
+    rows.for_each(expected, [&](std::int64_t first) {
+      const double theirs = kernels::sum_of(expected.values.subspan(first, rows.length));
+      const double ours = kernels::sum_of(actual.values.subspan(first, rows.length));
+      if (!std::isfinite(theirs + ours)) return add_row(expected, actual, rows, first, is_relative, centres);
+      const auto shift = [&](double sum) { return is_relative ? sum / static_cast<double>(rows.length) : 0; };
+      waiting.push_back({&expected.values[first], &actual.values[first], shift(theirs), shift(ours)});
+      ++count;
+      if (waiting.size() < rows_at_once) return;
+      kernels::add_row_errors(waiting, centres, errors);
+      waiting.clear();
     });
-    for (const Sums& sums : channels)
-      all = {all.count + sums.count, all.first + sums.first, all.second + sums.second,
-             all.noise + sums.noise};
+    kernels::add_row_errors(waiting, centres, errors);
+    for (std::size_t c = 0; c < channels.size(); ++c)
+      channels[c] += {count, errors.first[c], errors.second[c], errors.noise[c]};
+    product += errors.product;
+    their_square += errors.their_square;
+    our_square += errors.our_square;
   }
 
   std::vector<Sums> channels;
@@ -75,6 +117,8 @@ struct Measured {
   double product = 0;
   double their_square = 0;
   double our_square = 0;
+  /// How many values were finite in `expected` only.
+  std::int64_t non_finite = 0;
 };
 
 bool has_channels(const Sample& sample, int axis, std::int64_t count) {
@@ -115,14 +159,11 @@ Baseline::Baseline(Form given, std::span<const Sample* const> first) : form(give
 
 double NoiseMeter::add(const Sample& expected, const Sample& actual) {
   const Baseline& usual = *baseline_;
-  for (const auto [begin, end] : expected.real) {
-    for (std::int64_t at = begin; at < end; ++at)
-      non_finite_ += !std::isfinite(actual.values[at]) && std::isfinite(expected.values[at]);
-  }
   const bool fits = has_channels(expected, usual.form.axis, std::ssize(usual.centres));
   if (!fits) channels_.clear();
   Measured measured(expected, actual, fits ? usual.form.axis : -1, usual.form.is_relative,
                     fits ? std::span(usual.centres) : std::span<const double>());
+  non_finite_ += measured.non_finite;
   Sums& all = measured.all;
   if (all.count == 0) return 0;
   if (!fits) all.second -= all.first * all.first / all.count;

@@ -37,10 +37,22 @@ void add_worst_channel(std::vector<Measure>& measures, const NoiseMeter& meter, 
     measures.push_back({Quantity::worst_channel, channel->sqnr, bar - bars::part_allowance});
 }
 
+/// `judge` is the one that the measure may be from.
+std::optional<double> working_bar(Quantity quantity, const Judge* judge) {
+  if (quantity == Quantity::sqnr) return bars::working::sqnr;
+  if (quantity == Quantity::other_shape) return bars::working::most_lost;
+  if (quantity == Quantity::worst_sample || quantity == Quantity::worst_channel) return std::nullopt;
+  return judge->working_bar(quantity);
+}
+
 }  // namespace
 
-Scorecard::Scorecard(const Meanings& meanings, const Budget& budget, std::span<const std::int64_t> labels)
-    : meanings_(meanings), budget_(budget), top1_(labels) {
+Scorecard::Scorecard(const Meanings& meanings, const Budget& budget, std::span<const std::int64_t> labels,
+                     bool size_was_chosen)
+    : meanings_(meanings),
+      budget_(budget),
+      size_was_chosen_(size_was_chosen && !budget.min_sqnr && !budget.max_drop),
+      top1_(labels) {
   for (std::size_t index = 0; index < meanings.names.size(); ++index) outputs_.push_back(fresh(index));
 }
 
@@ -67,7 +79,7 @@ double Scorecard::tolerance(std::size_t index) const {
 
 double Scorecard::measure(std::size_t index, Output& output, std::span<const Samples> expected,
                           std::span<const Samples> actual, const data::Batch& batch,
-                          bool for_strain_only) const {
+                          const data::Transcript* transcript, bool for_strain_only) const {
   const OutputKind kind = meanings_.readings[index].kind;
   if (kind == ignored) return 0;
   const bool by_noise = goes_by_noise(index);
@@ -86,7 +98,7 @@ double Scorecard::measure(std::size_t index, Output& output, std::span<const Sam
       distance = output.meter.non_finite() > before ? ruined : by_noise ? noise : 0;
     }
     if (output.judge && (fits || kind == detections) && !(by_noise && for_strain_only)) {
-      const double judged = output.judge->add({theirs, ours});
+      const double judged = output.judge->add({theirs, ours, index == 0 ? transcript : nullptr});
       if (!by_noise) distance += judged;
     }
     distances.add(distance);
@@ -98,14 +110,15 @@ double Scorecard::measure(std::size_t index, Output& output, std::span<const Sam
   return distances.mean();
 }
 
-double Scorecard::add(const Run& expected, std::span<const Tensor> actual) {
+double Scorecard::add(const Run& expected, std::span<const Tensor> actual,
+                      const data::Transcript* transcript) {
   const std::vector<Samples> theirs = meanings_.cut(expected);
   const std::vector<Samples> ours = meanings_.cut({expected.batch, actual});
   samples_ += expected.batch.samples;
   if (!outputs_.empty()) top1_.add(theirs[0], ours[0], expected.batch);
   double total = 0;
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
-    const double distance = measure(index, outputs_[index], theirs, ours, expected.batch, false);
+    const double distance = measure(index, outputs_[index], theirs, ours, expected.batch, transcript, false);
     total += distance / tolerance(index);
   }
   return total;
@@ -118,9 +131,9 @@ double Scorecard::strain(const Run& expected, std::span<const Tensor> actual) co
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
     Output scratch = fresh(index);
     if (const Reading& reading = meanings_.readings[index];
-        reading.kind == tokens && tolerance(index) <= bars::least_token_divergence)
+        reading.kind == tokens && samples_ > 0 && tolerance(index) <= bars::least_token_divergence)
       scratch.judge = judge_scores(index, reading, strain_temperature);
-    total += measure(index, scratch, theirs, ours, expected.batch, true) / tolerance(index);
+    total += measure(index, scratch, theirs, ours, expected.batch, nullptr, true) / tolerance(index);
   }
   return total;
 }
@@ -157,7 +170,9 @@ std::vector<Measure> Scorecard::measures(std::size_t index) const {
   }
   if (other_shapes.hits > 0) list.push_back({Quantity::other_shape, other_shapes.value(), bars::other_shape});
 
-  if (budget_.min_sqnr || budget_.max_drop) {
+  if (size_was_chosen_) {
+    for (Measure& measure : list) measure.bar = working_bar(measure.quantity, judge.get());
+  } else if (budget_.min_sqnr || budget_.max_drop) {
     if (budget_.min_sqnr && !meter.is_empty()) {
       std::erase_if(list, [](const Measure& each) {
         return each.quantity == Quantity::sqnr || each.quantity == Quantity::worst_sample;
@@ -174,7 +189,7 @@ std::vector<Measure> Scorecard::measures(std::size_t index) const {
 }
 
 Comparison Scorecard::comparison() const {
-  Comparison comparison{.samples = samples_};
+  Comparison comparison{.samples = samples_, .size_was_chosen = size_was_chosen_};
   for (std::size_t index = 0; index < outputs_.size(); ++index) {
     const NoiseMeter& meter = outputs_[index].meter;
     const OutputKind kind = meanings_.readings[index].kind;
@@ -187,6 +202,7 @@ Comparison Scorecard::comparison() const {
                        outputs_[index].worst_sample};
     if (meter.is_empty() && output.measures.empty()) continue;
     if (index == 0) top1_.report(comparison);
+    if (index == 0 && outputs_[0].judge) outputs_[0].judge->report(comparison);
     const auto agreement = std::ranges::find(output.measures, Quantity::agreement, &Measure::quantity);
     if (index == 0 && kind == tokens && agreement != output.measures.end())
       comparison.top1_agreement = agreement->value;

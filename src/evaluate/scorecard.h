@@ -14,12 +14,16 @@ namespace bitgauge::evaluation {
 
 class Scorecard {
  public:
-  /// All arguments must outlive it. `labels` are by sample index, and may be empty.
-  Scorecard(const Meanings& meanings, const Budget& budget, std::span<const std::int64_t> labels);
+  /// All arguments must outlive it. `labels` are by sample index, and may be empty. A budget's bars hold even
+  /// if the size was chosen.
+  Scorecard(const Meanings& meanings, const Budget& budget, std::span<const std::int64_t> labels,
+            bool size_was_chosen = false);
 
-  /// Returns the batch's strain: how far apart its outputs are, in units that put each one's bar near 1.
-  double add(const Run& expected, std::span<const Tensor> actual);
-  /// The same for a batch that is not to count.
+  /// Returns the batch's strain: how far apart its outputs are, in units that put each one's usual bar
+  /// near 1.
+  double add(const Run& expected, std::span<const Tensor> actual,
+             const data::Transcript* transcript = nullptr);
+  /// The same for a batch that is not to count. Several threads may call it at once.
   double strain(const Run& expected, std::span<const Tensor> actual) const;
 
   std::int64_t samples() const { return samples_; }
@@ -38,13 +42,15 @@ class Scorecard {
   Output fresh(std::size_t index) const;
   /// The mean distance of the samples, as `Judge::add` has it.
   double measure(std::size_t index, Output& output, std::span<const Samples> expected,
-                 std::span<const Samples> actual, const data::Batch& batch, bool for_strain_only) const;
+                 std::span<const Samples> actual, const data::Batch& batch,
+                 const data::Transcript* transcript, bool for_strain_only) const;
   bool goes_by_noise(std::size_t index) const;
   double tolerance(std::size_t index) const;
   std::vector<Measure> measures(std::size_t index) const;
 
   const Meanings& meanings_;
   const Budget& budget_;
+  bool size_was_chosen_;
   std::vector<Output> outputs_;
   Top1 top1_;
   std::int64_t samples_ = 0;

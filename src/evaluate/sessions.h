@@ -6,8 +6,11 @@
 
 namespace bitgauge::evaluation {
 
-inline runtime::SessionOptions reference_options(int threads) {
-  return {.threads = threads, .scores_in_maps = true};
+/// Whether a float model is so large that a check must not hold its weights.
+bool is_large(const ir::Model& model);
+
+inline runtime::SessionOptions reference_options(int threads, bool is_large = false) {
+  return {.threads = threads, .scores_in_maps = true, .maps_weights = is_large};
 }
 
 /// Without integer kernels where this host's would saturate or do not exist.

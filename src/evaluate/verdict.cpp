@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "evaluate/bars.h"
+#include "evaluate/step_measure.h"
 
 namespace bitgauge::evaluation {
 namespace {
@@ -19,6 +20,7 @@ std::vector<Measure> with_bars(const Comparison& comparison) {
   for (const OutputNoise& output : comparison.outputs)
     measures.insert(measures.end(), output.measures.begin(), output.measures.end());
   if (comparison.drop) measures.push_back(*comparison.drop);
+  if (const std::optional<Measure> steps = step_measure(comparison)) measures.push_back(*steps);
   std::erase_if(measures, [](const Measure& measure) { return !measure.bar; });
   return measures;
 }

@@ -1,6 +1,7 @@
 // With the moments factored as RᵀR, the error of a filter's output is |R·e|². R is upper triangular, so going
 // from the last input to the first, each weight can cancel its own row of that. This gives GPTQ's integers
-// from one factorisation and no inverse (Chee et al., 2023).
+// from one factorisation and no inverse (Chee et al., 2023). Both loops halve their range again and again, so
+// that nearly all their work is in large products.
 #include "formats/compensated.h"
 
 #include <algorithm>
@@ -8,134 +9,170 @@
 #include <numeric>
 
 #include "core/parallel.h"
-#include "kernels/products.h"
 
 namespace bitgauge::formats {
 namespace {
 
-/// The inputs that are dealt with one by one, before a matrix product brings all others up to date.
-constexpr std::int64_t panel = 32;
-/// The rows, or the filters, of one task.
-constexpr std::int64_t band = 96;
 /// The share of the mean diagonal that is added to the diagonal.
 constexpr double damping = 0.01;
-/// Few rows make inputs seem more alike than they are. So the diagonal also grows by this share of itself for
-/// as many rows as inputs, and by less for more rows.
-constexpr double doubt = 0.1;
 
-std::int64_t bands_in(std::int64_t count) { return (count + band - 1) / band; }
-
-/// Adds `factor` times the moments of `rows` to the upper triangle of `sums`, from row and column `first` on.
-void add_upper(std::span<float> sums, std::int64_t size, std::int64_t first, std::span<const float> rows,
+/// Adds `factor` times the moments of `rows` to the upper triangle of `sums`, from row `begin` up to `end`.
+void add_upper(Matrix<float> sums, std::int64_t begin, std::int64_t end, Matrix<const float> rows,
                float factor, const Executor& executor) {
-  parallel_for(executor, bands_in(size - first), [&](std::int64_t index) {
-    const std::int64_t at = first + index * band;
-    const kernels::Strided<const float> columns{&rows[at], size};
-    kernels::add_products({&sums[at * size + at], size}, columns, columns,
-                          {std::min(band, size - at), size - at, std::ssize(rows) / size}, factor);
+  parallel_for(executor, bands_in(end - begin), [&](std::int64_t index) {
+    const std::int64_t first = begin + index * band;
+    const std::int64_t last = std::min(first + band, end);
+    add_product(sums.rows_in(first, last).columns_in(first, sums.columns), rows.columns_in(first, last),
+                rows.columns_in(first, sums.columns), Turned::left, factor);
   });
 }
 
-/// Turns the upper triangle into R. In exact arithmetic no pivot would be below `least`.
-void factorise(std::span<float> matrix, std::int64_t size, float least, const Executor& executor) {
-  for (std::int64_t begin = 0; begin < size; begin += panel) {
-    const std::int64_t end = std::min(begin + panel, size);
-    for (std::int64_t i = begin; i < end; ++i) {
-      float* const row = &matrix[i * size];
-      const float* const above = &matrix[begin * size + i];
-      kernels::add_products({row + i, size}, {above, size}, {above, size}, {1, size - i, i - begin}, -1);
-      const float pivot = std::sqrt(row[i] = std::max(row[i], least));
-      for (std::int64_t j = i; j < size; ++j) row[j] /= pivot;
-    }
-    add_upper(matrix, size, end, matrix.subspan(begin * size, (end - begin) * size), -1, executor);
+/// Turns these rows of the upper triangle into those of R. In exact arithmetic no pivot would be below
+/// `damping`.
+void factorise(Matrix<float> matrix, std::int64_t begin, std::int64_t end, const Executor& executor) {
+  if (end - begin == 1) {
+    float* const row = matrix[begin];
+    const float pivot = std::sqrt(row[begin] = std::max(row[begin], static_cast<float>(damping)));
+    for (std::int64_t j = begin; j < matrix.columns; ++j) row[j] /= pivot;
+    return;
   }
+  const std::int64_t middle = std::midpoint(begin, end);
+  factorise(matrix, begin, middle, executor);
+  add_upper(matrix, middle, end, matrix.rows_in(begin, middle), -1, executor);
+  factorise(matrix, middle, end, executor);
 }
 
-/// `levels` is [inputs][filters], in steps of each filter's scale, and is rounded in place.
-void round_band(std::span<float> levels, std::span<const float> shares, std::int64_t size, float limit) {
-  const std::int64_t filters = std::ssize(levels) / size;
-  std::vector<float> wanted(levels.begin(), levels.end());
-  std::vector<float> errors(panel * filters);
-  for (std::int64_t end = size; end > 0; end -= panel) {
-    const std::int64_t begin = std::max<std::int64_t>(end - panel, 0);
-    for (std::int64_t i = end - 1; i >= begin; --i) {
-      float* const error = &errors[(i - begin) * filters];
-      if (i + 1 < end) {
-        kernels::add_products({&wanted[i * filters], filters}, {&shares[(i + 1) * size + i], size},
-                              {error + filters, filters}, {1, filters, end - i - 1});
-      }
-      for (std::int64_t n = 0; n < filters; ++n) {
-        float& level = levels[i * filters + n];
-        const float target = wanted[i * filters + n];
-        const float rounded = std::clamp(std::rint(std::isfinite(target) ? target : level), -limit, limit);
-        error[n] = level - rounded;
-        level = rounded;
-      }
-    }
-    kernels::add_products({wanted.data(), filters}, {&shares[begin * size], size}, {errors.data(), filters},
-                          {begin, filters, end - begin});
-  }
+/// Calls `round(i)` for each row from the last to the first, once `wanted` has its share of the later
+/// `errors`.
+void pass_errors_on(Matrix<const float> shares, Matrix<float> wanted, Matrix<const float> errors,
+                    std::int64_t begin, std::int64_t end, const auto& round) {
+  if (end - begin == 1) return round(begin);
+  const std::int64_t middle = std::midpoint(begin, end);
+  pass_errors_on(shares, wanted, errors, middle, end, round);
+  add_product(wanted.rows_in(begin, middle), shares.rows_in(begin, middle).columns_in(middle, end),
+              errors.rows_in(middle, end));
+  pass_errors_on(shares, wanted, errors, begin, middle, round);
 }
 
 }  // namespace
 
 void SecondMoments::add(std::span<const float> inputs, const Executor& executor) {
-  if (inputs.empty()) return;
-  add_upper(upper, size, 0, inputs, 1, executor);
-  rows += std::ssize(inputs) / size;
+  const std::int64_t count = std::ssize(inputs) / size;
+  add_upper({upper.data(), size, size}, 0, size, {inputs.data(), count, size}, 1, executor);
+  rows += count;
 }
 
-Compensator::Compensator(std::vector<SecondMoments> groups, const Executor& executor) {
-  for (auto& [size, rows, upper] : groups) {
-    auto& [order, shares] =
-        groups_.emplace_back(std::vector<std::int64_t>(size), std::vector<float>(size * size));
-    std::iota(order.begin(), order.end(), 0);
-    const auto power = [&](std::int64_t input) { return upper[input * size + input]; };
-    double mean = 0;
-    for (const std::int64_t input : order) mean += double{power(input)} / static_cast<double>(size);
-    if (!std::isnormal(static_cast<float>(mean))) continue;  // With no shares, it rounds to the nearest.
+Compensator::Compensator(SecondMoments moments, const Executor& executor, double doubt)
+    : order_(moments.size),
+      shares_(moments.upper.size()),
+      pivots_(moments.size, 1),
+      added_(moments.size),
+      costs_(moments.size, 1) {
+  const std::int64_t size = moments.size;
+  const Matrix<const float> upper(moments.upper.data(), size, size);
+  const Matrix shares(shares_.data(), size, size);
+  std::iota(order_.begin(), order_.end(), 0);
+  double mean = 0;
+  for (const std::int64_t input : order_) mean += double{upper[input][input]} / static_cast<double>(size);
+  if (!std::isnormal(static_cast<float>(mean))) {  // With no shares, it rounds to the nearest.
+    for (std::int64_t i = 0; i < size; ++i) shares[i][i] = 1;
+    return;
+  }
 
-    std::ranges::stable_sort(order, {}, power);
-    for (std::int64_t i = 0; i < size; ++i) {
+  unit_ = static_cast<float>(mean);
+  std::ranges::stable_sort(order_, {}, [&](std::int64_t input) { return upper[input][input]; });
+  parallel_for(executor, bands_in(size), [&](std::int64_t index) {
+    for (std::int64_t i = index * band; i < std::min((index + 1) * band, size); ++i) {
       for (std::int64_t j = i; j < size; ++j) {
-        const auto [row, column] = std::minmax(order[i], order[j]);
-        shares[i * size + j] = upper[row * size + column] / static_cast<float>(mean);
+        const auto [row, column] = std::minmax(order_[i], order_[j]);
+        shares[i][j] = upper[row][column] / unit_;
       }
-      shares[i * size + i] += static_cast<float>(damping + doubt * shares[i * size + i] * size / rows);
+      added_[i] = static_cast<float>(damping + doubt * shares[i][i] * size / moments.rows);
+      shares[i][i] += added_[i];
     }
-    upper = std::vector<float>();
-    factorise(shares, size, damping, executor);
-    for (std::int64_t j = 0; j < size; ++j) {
-      for (std::int64_t i = j + 1; i < size; ++i)
-        shares[i * size + j] = shares[j * size + i] / shares[j * size + j];
-    }
+  });
+  moments.upper = std::vector<float>();
+  factorise(shares, 0, size, executor);
+  for (std::int64_t i = 0; i < size; ++i) {
+    const float root = shares[i][i];
+    costs_[order_[i]] = pivots_[i] = root * root;
+    for (std::int64_t j = 0; j < size; ++j) shares[i][j] = j < i ? 0 : shares[i][j] / root;
   }
 }
 
-Array<std::int8_t> Compensator::round(const Floats& weight, const FilterLayout& layout,
-                                      std::span<const float> scales, const Format& format,
-                                      const Executor& executor) const {
+std::vector<float> Compensator::in_order(Matrix<const float> filters) const {
+  std::vector<float> values;
+  values.reserve(filters.rows * filters.columns);
+  for (const std::int64_t input : order_)
+    values.insert(values.end(), filters[input], filters[input] + filters.columns);
+  return values;
+}
+
+void Compensator::round(Matrix<const float> filters, const RoundRow& round_row) const {
+  std::vector<float> error_values = in_order(filters);
+  std::vector<float> wanted_values = error_values;
+  const Matrix errors(error_values.data(), filters.rows, filters.columns);
+  const Matrix wanted(wanted_values.data(), filters.rows, filters.columns);
+  pass_errors_on(shares(), wanted, errors, 0, filters.rows, [&](std::int64_t i) {
+    const std::span row(wanted[i], filters.columns);
+    for (std::int64_t n = 0; n < filters.columns; ++n) row[n] = std::isfinite(row[n]) ? row[n] : errors[i][n];
+    round_row(order_[i], row);
+    for (std::int64_t n = 0; n < filters.columns; ++n) errors[i][n] -= row[n];
+  });
+}
+
+void Compensator::correct(Matrix<float> filters, Matrix<const float> errors, float share) const {
+  if (unit_ == 0) return;
+  std::vector<float> values = in_order(errors);
+  const Matrix change(values.data(), filters.rows, filters.columns);
+  solve(shares(), change, Turned::left);
+  for (std::int64_t i = 0; i < filters.rows; ++i) {
+    const float factor = share / pivots_[i] / unit_;
+    for (std::int64_t n = 0; n < filters.columns; ++n) change[i][n] *= factor;
+  }
+  solve(shares(), change);
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
+  for (std::int64_t i = 0; i < filters.rows; ++i) {
+    for (std::int64_t n = 0; n < filters.columns; ++n) filters[order_[i]][n] += change[i][n];
+  }
+}
+
+double Compensator::power(Matrix<const float> filters) const {
+  const std::vector<float> ordered = in_order(filters);
+  std::vector<float> outputs(ordered.size());
+  add_product({outputs.data(), filters.rows, filters.columns}, shares(),
+              {ordered.data(), filters.rows, filters.columns});
+  double sum = 0;
+  for (std::int64_t at = 0; at < std::ssize(outputs); ++at) {
+    const std::int64_t i = at / filters.columns;
+    sum += double{outputs[at]} * outputs[at] * pivots_[i] - double{ordered[at]} * ordered[at] * added_[i];
+  }
+  return std::max(sum, 0.0);
+}
+
+Array<std::int8_t> round_compensated(const Floats& weight, const FilterLayout& layout,
+                                     std::span<const float> scales, const Format& format,
+                                     std::span<const Compensator> groups, const Executor& executor) {
   Array<std::int8_t> integers{weight.shape, std::vector<std::int8_t>(weight.values.size())};
-  const std::int64_t size = layout.size();
   const std::int64_t in_group = layout.filters / layout.groups;
+  const auto limit = static_cast<float>(format.limit());
   parallel_for(executor, layout.groups * bands_in(in_group), [&](std::int64_t task) {
-    const auto& [order, shares] = groups_[task / bands_in(in_group)];
     const std::int64_t offset = task % bands_in(in_group) * band;
     const std::int64_t first = task / bands_in(in_group) * in_group + offset;
     const std::int64_t filters = std::min(band, in_group - offset);
-    std::vector<std::int64_t> rank(size);
-    for (std::int64_t i = 0; i < size; ++i) rank[order[i]] = i;
-
-    std::vector<float> levels(size * filters);
+    std::vector<float> values(layout.size() * filters);
+    const Matrix levels(values.data(), layout.size(), filters);
     const auto each_value = [&](const auto& body) {
-      for (std::int64_t n = 0; n < filters; ++n) {
+      for (std::int64_t n = 0; n < filters; ++n)
         layout.for_each(first + n, [&](std::int64_t at, std::int64_t flat) {
-          body(levels[rank[at] * filters + n], flat, scales[first + n]);
+          body(levels[at][n], flat, scales[first + n]);
         });
-      }
     };
     each_value([&](float& level, std::int64_t flat, float scale) { level = weight.values[flat] / scale; });
-    round_band(levels, shares, size, static_cast<float>(format.limit()));
+    groups[task / bands_in(in_group)].round(levels, [&](std::int64_t input, std::span<float> row) {
+      for (float& level : row) level = std::clamp(std::rint(level), -limit, limit);
+      std::ranges::copy(row, levels[input]);
+    });
     each_value([&](float level, std::int64_t flat, float) {
       integers.values[flat] = static_cast<std::int8_t>(level);
     });

@@ -24,6 +24,16 @@ struct Format {
   int limit_override = 0;
 };
 
+/// Each filter is cut into blocks of unsigned integers, and each block has a float16 scale. With 4 bits it
+/// has a zero point too.
+struct BlockFormat {
+  int bits = 0;
+  int block = 0;
+
+  bool has_zero_points() const { return bits < 8; }
+  bool operator==(const BlockFormat&) const = default;
+};
+
 inline constexpr Format uint8_affine{
     .is_signed = false, .symmetric = false, .granularity = Granularity::tensor};
 inline constexpr Format int8_symmetric{.granularity = Granularity::tensor};

@@ -69,7 +69,8 @@ Constant Constant::changed(std::function<void(std::vector<float>&)> change) cons
     change(values);
     return std::string(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
   };
-  return {type, shape, std::make_shared<const Blob>(blob->size(), std::move(derive))};
+  return {onnx_type_of(DType::float32), shape,
+          std::make_shared<const Blob>(element_count(shape) * sizeof(float), std::move(derive))};
 }
 
 }  // namespace bitgauge::ir

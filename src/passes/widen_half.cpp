@@ -10,6 +10,9 @@ namespace {
 using ir::Node;
 using ir::Value;
 
+/// A larger weight is widened whenever it is read, so that a large model takes no more memory than it did.
+constexpr std::size_t largest_held_bytes = 4 << 20;
+
 bool has_half_weight(const Node* node) {
   return std::ranges::any_of(weight_inputs(*node), [&](ir::WeightInput weight) {
     const Value* value = node->input(weight.input);
@@ -20,8 +23,9 @@ bool has_half_weight(const Node* node) {
 }
 
 void widen(ir::Constant& constant) {
-  if (constant.is_readable() && ir::dtype_of(constant.type) == DType::float16)
-    constant = ir::Constant::of(constant.floats());
+  if (!constant.is_readable() || ir::dtype_of(constant.type) != DType::float16) return;
+  constant = constant.blob->size() < largest_held_bytes ? ir::Constant::of(constant.floats())
+                                                        : constant.changed([](std::vector<float>&) {});
 }
 
 bool handles_containers(const Node* node) {

@@ -20,6 +20,9 @@ constexpr std::int64_t most_sqnr_samples = 256;
 constexpr std::int64_t worth_of_steps = 4;
 /// A metric brings its own samples, but the search needs some to find the layers at fault.
 constexpr std::int64_t fewest_budget_samples = 8;
+/// Where the size was chosen, the check only reports. Each token is an answer, so a long text may count as
+/// several.
+constexpr std::int64_t tokens_of_a_sample = 64;
 
 }  // namespace
 
@@ -34,7 +37,8 @@ evaluation::Effort effort_for(const QuantizeOptions& options, const data::Datase
   return {.least = least,
           .unseen = unseen,
           .most = wants_certainty ? std::max(least, most_samples_in_doubt / worth) : least,
-          .gives_up = mends(options)};
+          .gives_up = mends(options),
+          .tokens = options.bits == 4 || options.max_size ? least * tokens_of_a_sample : 0};
 }
 
 void give_up(const Comparison& comparison, const Budget& budget) {

@@ -25,7 +25,10 @@ class Calibrator {
   /// Fills in the summary's data, time and warnings.
   void finish(QuantizeSummary& summary);
 
-  /// These three are for after `finish`, if that is called at all. The pass that gave the statistics, if it
+  /// The part of `finish` that settles which samples guide the model, and which check it.
+  void find_same_pass();
+
+  /// These three are for after that, if it is called at all. The pass that gave the statistics, if it
   /// can be made again; whether it left some batches for the check; and the samples of the dataset for that
   /// check.
   const std::optional<calibration::Pass>& same_pass() const { return same_pass_; }
@@ -35,7 +38,6 @@ class Calibrator {
   const calibration::Sketches& sketches() { return merger_.observations().sketches; }
 
  private:
-  void find_same_pass();
   bool calibrate_rescaled();
 
   const QuantizeOptions& options_;

@@ -70,16 +70,18 @@ EvaluateSummary evaluate(const EvaluateOptions& options) {
   EvaluateSummary summary{reference.describe(), quantized.describe(), describe(*dataset, options.data)};
   if (targets::recorded_in(reference.outlines().front()) && !target) {
     summary.warnings.push_back(
-        fmt::format("the models seem swapped: {} is INT8, and the float one goes first",
+        fmt::format("the models seem swapped: {} is quantized, and the float one goes first",
                     quote(options.float_model.string())));
   }
   const std::int64_t samples = summary.data.samples;
+  const bool size_was_chosen = targets::size_was_chosen(quantized.outlines().front());
   evaluation::Check check(std::move(original), {.samples = {*dataset, samples},
                                                 .effort = {.least = samples},
                                                 .target = target.value_or(Target{}),
                                                 .labels = labels,
                                                 .threads = options.threads,
-                                                .progress = options.progress});
+                                                .progress = options.progress,
+                                                .size_was_chosen = size_was_chosen});
   const std::string name = quantized.name();
   summary.comparison = check.run(quantized.parts(), name, "comparing");
   check.finish(summary.comparison, quantized.parts(), name, summary.warnings);

@@ -1,5 +1,6 @@
 #include "pipeline/listing.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "core/dispatch.h"
@@ -28,9 +29,20 @@ Listing::Listing(const targets::Rescaled& rescaled, const targets::Layout& layou
                       found != recorded.end() ? std::string(found->second) : reasons[node->position]}});
   }
 
+  if (std::ranges::count(layout.steps, Step::Kind::blocks, &Step::kind) > 0) {
+    for (const ir::Node* node : nodes) {
+      const auto is_weight = [](const ir::Value* input) {
+        return input != nullptr && input->float32() != nullptr && input->float32()->shape.size() > 1;
+      };
+      if (std::ranges::none_of(node->inputs, is_weight))
+        lines[node->position].node.reason = "it has no weight for blocks";
+    }
+  }
+
   for (const Step& step : layout.steps) {
     Line& line = lines[step.node->position];
-    line.node.integer_weights = step.kind == Step::Kind::weights;
+    line.node.integer_weights = step.kind == Step::Kind::weights ||
+                                (step.kind == Step::Kind::blocks && !step.node->is_any({"Gemm", "MatMul"}));
     // A Relu that no step took in keeps its input's parameters, but computes in float.
     line.is_integer = !line.node.integer_weights && !step.node->is("Relu");
     line.leads = !step.inputs.empty() && step.kind != Step::Kind::movement;

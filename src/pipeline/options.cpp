@@ -1,10 +1,13 @@
 #include "pipeline/options.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "calibrate/pass.h"
 #include "core/fail.h"
+#include "data/text.h"
+#include "formats/blocks.h"
 #include "ir/files.h"
 #include "ir/layer.h"
 #include "ir/operators.h"
@@ -33,17 +36,32 @@ void check(const Budget& budget, bool has_data) {
 }
 
 void check_recipe_stands_alone(const QuantizeOptions& options) {
-  const QuantizeOptions defaults;
-  for (const auto& [given, flag] : {std::pair{options.mode != defaults.mode, "--mode"},
-                                    {options.target != defaults.target, "--target"},
-                                    {options.method != defaults.method, "--method"},
+  const char* const for_ranges = find_option_for_ranges(options);
+  for (const auto& [given, flag] : {std::pair{for_ranges != nullptr, for_ranges},
+                                    {options.target != QuantizeOptions().target, "--target"},
                                     {!options.exclude.empty(), "--exclude"},
-                                    {!options.statistics.empty(), "--stats"},
-                                    {options.budget.min_sqnr.has_value(), "--min-sqnr"},
-                                    {options.budget.max_drop.has_value(), "--max-drop"}}) {
+                                    {options.bits.has_value(), "--bits"},
+                                    {options.block.has_value(), "--block"},
+                                    {options.max_size.has_value(), "--max-size"}}) {
     if (given)
       fail<ValueError>("--recipe holds every decision, so it takes no {}; edit the recipe instead", flag);
   }
+}
+
+void check_blocks(const QuantizeOptions& options) {
+  if (const int bits = options.bits.value_or(4);
+      !is_valid(formats::BlockFormat{bits, formats::smallest_block}))
+    fail<ValueError>("--bits must be 4 or 8, but is {}", bits);
+  if (const int block = options.block.value_or(formats::smallest_block);
+      !is_valid(formats::BlockFormat{4, block}))
+    fail<ValueError>("--block must be 16, 32, 64, 128 or 256, but is {}", block);
+  if (options.bits && options.max_size)
+    fail<ValueError>("--max-size chooses the bits of each layer, so it takes no --bits");
+  const char* const flag = options.bits ? "--bits" : options.max_size ? "--max-size" : "--block";
+  if (!targets::get(options.target).abilities().has_blocks)
+    fail<ValueError>("{} needs --target portable or vnni, since blocks are written for ONNX Runtime", flag);
+  if (const char* const other = find_option_for_ranges(options))
+    fail<ValueError>("{} stores weights in blocks, so it takes no {}", flag, other);
 }
 
 /// No file need exist yet.
@@ -88,6 +106,8 @@ void check(const QuantizeOptions& options, bool has_data) {
   const targets::Abilities& abilities = targets::get(options.target).abilities();
   if (!options.recipe.empty()) {
     check_recipe_stands_alone(options);
+  } else if (asks_for_blocks(options)) {
+    check_blocks(options);
   } else if (options.mode == Mode::dynamic || options.mode == Mode::weights) {
     if (!options.statistics.empty()) fail<ValueError>("--mode {} takes no --stats", word_for(options.mode));
     if (options.mode == Mode::dynamic && !abilities.has_dynamic_ranges)
@@ -99,6 +119,30 @@ void check(const QuantizeOptions& options, bool has_data) {
   if (options.verify < 0) fail<ValueError>("--verify must be at least 0, but is {}", options.verify);
   check(options.budget, has_data);
   check_outputs_differ(options);
+}
+
+const char* find_option_for_ranges(const QuantizeOptions& options) {
+  const QuantizeOptions defaults;
+  for (const auto& [given, flag] : {std::pair{options.mode != defaults.mode, "--mode"},
+                                    {options.method != defaults.method, "--method"},
+                                    {!options.statistics.empty(), "--stats"},
+                                    {options.budget.min_sqnr.has_value(), "--min-sqnr"},
+                                    {options.budget.max_drop.has_value(), "--max-drop"}}) {
+    if (given) return flag;
+  }
+  return nullptr;
+}
+
+std::uintmax_t parse_byte_count(std::string_view option, std::string_view text) {
+  static const std::map<std::string, double> units{
+      {"", 1},     {"b", 1},        {"k", 1e3}, {"kb", 1e3}, {"kib", 0x1p10}, {"m", 1e6},
+      {"mb", 1e6}, {"mib", 0x1p20}, {"g", 1e9}, {"gb", 1e9}, {"gib", 0x1p30}};
+  double number = 0;
+  const char* const rest = std::from_chars(text.begin(), text.end(), number).ptr;
+  const auto unit = units.find(data::lower_case(data::trim({rest, text.end()})));
+  if (unit == units.end() || !(number * unit->second >= 1 && number * unit->second < 1e18))
+    fail<ValueError>("{} must be a size such as 105MB, 1.5GB or 800KiB, but is {}", option, quote(text));
+  return std::llround(number * unit->second);
 }
 
 void check_outputs_are_outside(const QuantizeOptions& options) {
@@ -115,7 +159,7 @@ RangeOptions range_options(const QuantizeOptions& options) {
   return {options.method, format.levels(), format.symmetric, options.percentile};
 }
 
-plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool has_data,
+plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool has_data, bool takes_blocks,
                           std::vector<std::string>& warnings) {
   std::set<std::string> never_there;
   for (const std::string& word : options.exclude) {
@@ -145,7 +189,7 @@ plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool
     }
   }
   if (!options.recipe.empty()) return result;
-  if (options.mode == Mode::automatic && !calibrates(options, has_data)) {
+  if (options.mode == Mode::automatic && !calibrates(options, has_data) && !takes_blocks) {
     play_safe(model, result);
     warnings.push_back(
         fmt::format("with no --data to check on, only weights are rounded and the model is no faster; give "

@@ -18,6 +18,16 @@ inline bool calibrates(const QuantizeOptions& options, bool has_data) {
   return options.recipe.empty() && (has_data || (!options.statistics.empty() && options.verify == 0));
 }
 
+inline bool asks_for_blocks(const QuantizeOptions& options) {
+  return options.bits || options.block || options.max_size;
+}
+/// The first option that asks for ranges or for one kind of them, which weights in blocks do not have; or
+/// null.
+const char* find_option_for_ranges(const QuantizeOptions& options);
+
+/// "105MB", "1.5 GiB" or "4096". `option` is what an error calls it.
+std::uintmax_t parse_byte_count(std::string_view option, std::string_view text);
+
 /// For a decoder that writes. Its layers read one token at a time, and a range found in each run then fits
 /// that token alone, at no cost.
 void start_decoder_dynamic(const ir::Model& prepared, plan::Options& options);
@@ -29,7 +39,7 @@ RangeOptions range_options(const QuantizeOptions& options);
 
 /// Prepares the model, and checks the exclusions against its nodes as they were and as they are. Throws if
 /// the model has nothing to quantize.
-plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool has_data,
+plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool has_data, bool takes_blocks,
                           std::vector<std::string>& warnings);
 
 /// Leaves only the choices that are safe without a check.

@@ -26,6 +26,9 @@ using Preview = std::function<void(const targets::Rescaled&, const targets::Layo
 /// Writes a model beside its place, and returns the file of each part.
 using Stage = std::function<std::vector<std::filesystem::path>(const ir::Model&)>;
 
+/// The model alone.
+ir::Model carry_out(const ir::Model& prepared, const recipe::Recipe& recipe);
+
 /// Stages the model, and has ONNX Runtime load it. Throws recipe::Mismatch.
 Product produce(const ir::Model& prepared, const recipe::Recipe& recipe, const Stage& stage,
                 const Preview& preview = {});

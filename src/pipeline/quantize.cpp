@@ -15,7 +15,9 @@
 #include "ir/files.h"
 #include "passes/prepare.h"
 #include "pipeline/bar.h"
+#include "pipeline/blocks.h"
 #include "pipeline/calibrator.h"
+#include "pipeline/fusion.h"
 #include "pipeline/inspect/report_file.h"
 #include "pipeline/options.h"
 #include "pipeline/output_model.h"
@@ -23,6 +25,7 @@
 #include "pipeline/ranks.h"
 #include "pipeline/supplied.h"
 #include "recipe/json.h"
+#include "report/verdict_words.h"
 
 namespace bitgauge {
 namespace {
@@ -43,6 +46,10 @@ Mode mode_of(const recipe::Recipe& recipe) {
                                                    : Mode::weights;
 }
 
+bool has_blocks(const recipe::Recipe& recipe) {
+  return std::ranges::count(recipe.layers, recipe::Rung::blocks, &recipe::Entry::rung) > 0;
+}
+
 /// One run of `quantize`, in the steps between which ranks meet.
 class Job {
  public:
@@ -58,7 +65,8 @@ class Job {
     if (!options.recipe.empty()) read_recipe();
     const bool has_data = supply.open || !options.data.path.empty();
     const int given_opset = model_.opset();
-    proposal_.options = prepare_for(model_, options, has_data, summary_.warnings);
+    is_decoder_ = drivers::is_decoder(source_);
+    proposal_.options = prepare_for(model_, options, has_data, takes_blocks(), summary_.warnings);
     original_ =
         std::make_unique<evaluation::Original>(model_, source_.parts(), source_.name(), options.output_kinds);
     was_converted_ = model_.opset() != given_opset;
@@ -71,6 +79,13 @@ class Job {
   }
 
   Calibrator& calibrator() { return *calibrator_; }
+
+  /// Ranges do a decoder great harm, so it gets them only if it fails in blocks, or if they are asked for.
+  bool takes_blocks() const {
+    return asks_for_blocks(options_) ||
+           (is_decoder_ && options_.recipe.empty() && find_option_for_ranges(options_) == nullptr &&
+            targets::get(options_.target).abilities().has_blocks);
+  }
 
   /// Fails before any long work if a file cannot be written.
   OutputModel reserve_outputs() {
@@ -87,11 +102,19 @@ class Job {
     return {source_, model_, options_.output, inputs};
   }
 
+  /// The calibrator has its statistics, unless the model takes blocks: most of those never need any.
   QuantizeSummary finish(OutputModel& output) && {
     if (dataset_) summary_.data = calibration::describe(*dataset_, options_.data);
-    if (calibrator_->calibrates()) calibrator_->finish(summary_);
-    Product product = options_.recipe.empty() ? plan_and_write(output) : follow_recipe(output);
-    if (dataset_ && checks(options_)) check_and_mend(product, output);
+    const auto with_ranges = [&] {
+      if (calibrator_->calibrates()) {
+        if (takes_blocks()) calibrator_->add(calibrator_->gather({}));
+        calibrator_->finish(summary_);
+      }
+      Product product = options_.recipe.empty() ? plan_and_write(output) : follow_recipe(output);
+      check_and_mend(product, output, mends(options_));
+      return product;
+    };
+    const Product product = takes_blocks() ? in_blocks(output, with_ranges) : with_ranges();
     summarise(product);
     if (recipe_file_) recipe_file_->stage(to_json(recipe_));
 
@@ -134,6 +157,59 @@ class Job {
                    });
   }
 
+  void reload() { passes::prepare(model_ = source_.load()); }
+
+  /// Ranges are faster for a model that is no decoder, so they are tried first if there is room for them.
+  /// They are also the way to mend 8-bit blocks.
+  Product in_blocks(OutputModel& output, const std::function<Product()>& with_ranges) {
+    const QuantizeSummary at_first = summary_;
+    const auto start_again = [&] {
+      summary_ = at_first;
+      reload();
+    };
+    const Fusions fusions = is_decoder_ ? fuse() : Fusions();
+    const auto weigh = [&](const recipe::Recipe& recipe) {
+      output.stage(carry_out(model_, recipe));
+      return static_cast<std::int64_t>(output.summary().bytes);
+    };
+    announce(options_.progress, "planning");
+    BlockPlanner planner(options_, model_, proposal_.options, source_.parts().size(),
+                         is_decoder_ && dataset_ != nullptr, weigh);
+    if (!is_decoder_ && dataset_ && !options_.block && planner.has_room_for_int8()) {
+      Product product = with_ranges();
+      if (output.summary().bytes <= options_.max_size) return product;
+      start_again();
+    }
+
+    const auto start = std::chrono::steady_clock::now();
+    calibrator_->find_same_pass();
+    std::tie(recipe_, summary_.blocks) = std::move(planner).plan(
+        calibrator_->same_pass(), calibrator_->has_held_out(), *original_, summary_.warnings);
+    if (dataset_) summary_.calibration_time = std::chrono::steady_clock::now() - start;
+    note_fusions(fusions);
+    recipe_.model = model_print_;
+    Product product = write(output);
+    check_and_mend(product, output, false);
+    if (summary_.verdict.status != Status::failed) return product;
+    const std::string failure = report::failure_text(summary_.comparison.value_or(Comparison()));
+    if (recipe_.size_was_chosen)
+      fail("at this size the model is broken: {}; give it more bits, or --exclude its most sensitive layers",
+           failure);
+    start_again();
+    summary_.warnings.push_back(fmt::format("with weights in blocks, {}, so the model has none", failure));
+    return with_ranges();
+  }
+
+  Fusions fuse() {
+    announce(options_.progress, "fusing");
+    return fuse_checked(model_, source_, options_.threads, summary_.warnings);
+  }
+
+  void note_fusions(const Fusions& fusions) {
+    recipe_.fuses = fusions.attentions + fusions.rotary_embeddings + fusions.normalisations > 0;
+    if (summary_.blocks) summary_.blocks->fusions = fusions;
+  }
+
   // Each round takes at least one layer off the top rung, so there is a last.
   Product plan_and_write(OutputModel& output) {
     while (true) {
@@ -148,7 +224,10 @@ class Job {
   }
 
   Product follow_recipe(OutputModel& output) try {
+    const Fusions fusions = recipe_.fuses ? fuse() : Fusions();
     Product product = write(output);
+    if (has_blocks(recipe_)) summary_.blocks = summarise_blocks(model_, recipe_);
+    note_fusions(fusions);
     if (!product.faults.empty()) {
       product.warnings.push_back(
           fmt::format("ONNX Runtime runs {} static layer(s) of the recipe in float, first {}",
@@ -195,7 +274,8 @@ class Job {
     return budget;
   }
 
-  void check_and_mend(Product& product, OutputModel& output) {
+  void check_and_mend(Product& product, OutputModel& output, bool may_mend) {
+    if (!dataset_ || !checks(options_)) return;
     model_ = {};  // Both models are about to be loaded, and most need no mending.
     has_checked_ = true;
     if (was_converted_) {
@@ -205,14 +285,14 @@ class Job {
                                          options_.threads);
           });
     }
-    evaluation::Check check(
-        *original_, {calibrator_->samples_to_check(), effort_for(options_, *dataset_), summary_.target,
-                     budget_for(output), labels_, options_.threads, options_.progress});
+    evaluation::Check check(*original_, {calibrator_->samples_to_check(), effort_for(options_, *dataset_),
+                                         summary_.target, budget_for(output), labels_, options_.threads,
+                                         options_.progress, recipe_.size_was_chosen});
     Comparison comparison = check.run(product.staged, int8_name, "checking");
     if (const Status status = evaluation::verdict_of(comparison).status;
-        mends(options_) && status != Status::passed) {
+        may_mend && status != Status::passed) {
       check.close();
-      passes::prepare(model_ = source_.load());
+      reload();
       if (status == Status::failed) {
         comparison = mend(check, comparison, product, output);
       } else {
@@ -252,6 +332,7 @@ class Job {
   published::Source source_;
   ir::Model model_;
   Fingerprint model_print_;
+  bool is_decoder_ = false;
   bool was_converted_ = false;
   bool has_checked_ = false;
   QuantizeSummary summary_;
@@ -279,7 +360,8 @@ QuantizeSummary pipeline::quantize_from(const drivers::Supply& supply, const Qua
   Job job = begin(options, supply);
   OutputModel output = job.reserve_outputs();
   Calibrator& calibrator = job.calibrator();
-  if (options.statistics.empty() && calibrator.calibrates()) calibrator.add(calibrator.gather({}));
+  if (options.statistics.empty() && calibrator.calibrates() && !job.takes_blocks())
+    calibrator.add(calibrator.gather({}));
   for (std::int64_t done = 0; const fs::path& path : options.statistics) {
     announce(options.progress, "merging", done++, std::ssize(options.statistics));
     calibrator.add(calibration::read_statistics(path));
@@ -290,6 +372,8 @@ QuantizeSummary pipeline::quantize_from(const drivers::Supply& supply, const Qua
 std::optional<QuantizeSummary> pipeline::quantize_across(Ranks& ranks, const QuantizeOptions& options) {
   Job job = begin(options);
   const auto calibrate_shard = [&] {
+    // Each layer in blocks waits for the one before it, so that work is not shared out.
+    if (job.takes_blocks()) return;
     const auto receive = [&](int rank, std::string_view bytes) {
       job.calibrator().add(calibration::decode(bytes, fmt::format("the share of rank {}", rank)));
     };

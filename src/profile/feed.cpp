@@ -7,6 +7,7 @@
 #include "core/dispatch.h"
 #include "data/batching.h"
 #include "drivers/samples.h"
+#include "profile/prompt.h"
 #include "runtime/inputs.h"
 
 namespace bitgauge::profiling {
@@ -50,6 +51,11 @@ Dims open_shape(const ProfileOptions& options, const InputSpec& input) {
   return shape;
 }
 
+bool shapes_only_tokens(const ProfileOptions& options) {
+  return std::ranges::all_of(
+      options.shapes, [](const auto& shape) { return shape.first.empty() || shape.first == "input_ids"; });
+}
+
 /// Wide integers are mostly indices, so they stay 0 or 1. A mask lets everything through.
 Tensor random_tensor(const InputSpec& input, const Dims& shape, std::mt19937& random) {
   Tensor tensor(input.dtype, shape);
@@ -89,6 +95,13 @@ Feed::Feed(const ProfileOptions& options, const published::Source& model, std::s
     return;
   }
 
+  // With a shape for its cache, or with none to give, a decoder is timed in one run like any other model.
+  if (drivers::is_decoder(model) && shapes_only_tokens(options) &&
+      (model.parts().size() > 1 || !std::ranges::all_of(inputs, is_settled))) {
+    dataset_ = make_up_prompt(options, model, batch);
+    is_made_up_ = true;
+    return;
+  }
   if (model.parts().size() > 1) fail<ValueError>("its models feed each other, so it needs --data");
   if (fixed) data::check_batch_option({.batch = batch}, inputs.front(), *fixed);
   for (const InputSpec& input : inputs) {

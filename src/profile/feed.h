@@ -24,7 +24,7 @@ class Feed {
 
   std::int64_t batch() const { return batch_; }
   /// Null for random inputs.
-  const data::Dataset* dataset() const { return dataset_.get(); }
+  const data::Dataset* dataset() const { return is_made_up_ ? nullptr : dataset_.get(); }
 
   const data::Driver* driver() const { return dataset_ ? dataset_->driver() : nullptr; }
 
@@ -40,6 +40,7 @@ class Feed {
   std::int64_t samples_;
   std::vector<Dims> random_shapes_;
   std::unique_ptr<data::Dataset> dataset_;
+  bool is_made_up_ = false;
   std::unique_ptr<data::BatchStream> stream_;
   std::vector<Tensor> tensors_;
 };

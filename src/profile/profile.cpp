@@ -99,7 +99,10 @@ BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjec
     for (std::size_t model = 0; model < subjects.size(); ++model) run(model);
   }
 
-  for (Runner& runner : runners) runner.model_times();
+  for (Runner& runner : runners) {
+    runner.model_times();
+    runner.token_times();
+  }
   std::vector<std::vector<Milliseconds>> whole(subjects.size());
   const std::string stage = fmt::format("timing batch {}", result.batch);
   for (Milliseconds spent{}; result.runs < options.runs.value_or(spent < budget ? most_runs : fewest_runs);
@@ -114,6 +117,7 @@ BatchProfile time_batch(const ProfileOptions& options, std::span<Subject> subjec
     const Latency latency = latency_of(inside.emplace_back(runners[model].model_times()));
     result.models.push_back(
         {latency, latency_of(whole[model]), std::chrono::seconds(result.batch) / latency.median});
+    result.models.back().tokens = runners[model].token_times();
     subjects[model].feeds[feed].rest();
   }
   if (subjects.size() == 2) {

@@ -21,13 +21,24 @@ class Runner {
   void run(std::span<const Tensor> batch, std::optional<Tensor>& choices);
   /// Since the last call.
   std::vector<Milliseconds> model_times();
+  /// The same, if the model is a decoder.
+  std::optional<TokenTimes> token_times();
 
  private:
+  /// One sample in a decoder.
+  struct Decoded {
+    double prompt_tokens;
+    double steps;
+    Milliseconds prompt_time;
+    Milliseconds steps_time;
+  };
+
   const data::Driver* driver_;
   /// One of the two.
   std::unique_ptr<InferenceEngine> engine_;
   std::unique_ptr<runtime::Chain> chain_;
   std::vector<Milliseconds> times_;
+  std::vector<Decoded> decoded_;
 };
 
 }  // namespace bitgauge::profiling

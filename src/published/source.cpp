@@ -102,9 +102,10 @@ void forget_external_data(const fs::path& folder) {
     throw ir::WriteError(path, {errno, std::generic_category()});
 }
 
-fs::path usual_output(const fs::path& model) {
-  if (is_hub_name(model)) return model.filename() += "-int8";
-  return is_folder(model) ? named(model) += "-int8" : fs::path(model).replace_extension(".int8.onnx");
+fs::path usual_output(const fs::path& model, const std::string& word) {
+  if (is_hub_name(model)) return model.filename() += "-" + word;
+  return is_folder(model) ? named(model) += "-" + word
+                          : fs::path(model).replace_extension("." + word + ".onnx");
 }
 
 }  // namespace bitgauge::published

@@ -47,7 +47,7 @@ class Source {
 /// models.
 void forget_external_data(const std::filesystem::path& folder);
 
-/// MODEL.int8.onnx for a file, and NAME-int8 for a folder or a name on the Hub.
-std::filesystem::path usual_output(const std::filesystem::path& model);
+/// MODEL.WORD.onnx for a file, and NAME-WORD for a folder or a name on the Hub.
+std::filesystem::path usual_output(const std::filesystem::path& model, const std::string& word);
 
 }  // namespace bitgauge::published

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/fail.h"
+#include "formats/blocks.h"
 #include "recipe/json.h"
 #include "recipe/packed.h"
 
@@ -62,6 +63,11 @@ class Part {
     return json_.get<std::string>();
   }
 
+  bool truth() const {
+    if (!json_.is_boolean()) refuse("true or false");
+    return json_.get<bool>();
+  }
+
   std::vector<std::string> texts() const {
     std::vector<std::string> result;
     for (const Json& each : array()) result.push_back(Part(each, "each of " + place_).text());
@@ -77,6 +83,14 @@ class Part {
   std::uint64_t count(std::uint64_t most) const {
     if (!json_.is_number_unsigned() || json_.get<std::uint64_t>() > most) refuse("a whole number");
     return json_.get<std::uint64_t>();
+  }
+
+  /// In rising order, each once.
+  std::vector<std::int64_t> positions() const {
+    std::set<std::int64_t> found;
+    for (const Json& each : array())
+      found.insert(static_cast<std::int64_t>(Part(each, "each of " + place_).count(1 << 30)));
+    return {found.begin(), found.end()};
   }
 
   /// `least` and `most` are given as `rule` says them.
@@ -122,12 +136,36 @@ formats::Offsets read_compensation(const Part& part) {
   return {limit, std::make_shared<const std::vector<std::int8_t>>(std::move(*steps))};
 }
 
+formats::BlockFormat read_block_format(const Part& part) {
+  const auto number = [&](const std::string& key) { return static_cast<int>(part.at(key).count(1 << 30)); };
+  const formats::BlockFormat format{number("bits"), number("block")};
+  if (!is_valid(formats::BlockFormat{format.bits, formats::smallest_block})) part.at("bits").refuse("4 or 8");
+  if (!is_valid(format)) part.at("block").refuse("16, 32, 64, 128 or 256");
+  return format;
+}
+
+Blocks read_blocks(const Part& layer) {
+  Blocks blocks{read_block_format(layer)};
+  const std::optional<Part> part = layer.find("rounding");
+  if (!part) return blocks;
+  part->allow_only({"bits", "block", "count", "bytes"});
+  blocks.rounded_for = read_block_format(*part);
+  const Part text = part->at("bytes");
+  const auto bytes = unpack(text.text(), part->at("count").count(std::numeric_limits<std::int32_t>::max()));
+  if (!bytes) text.refuse("as bitgauge wrote it");
+  blocks.bytes = std::make_shared<const ir::Blob>(std::string(bytes->begin(), bytes->end()));
+  return blocks;
+}
+
 Entry read_entry(const Part& numbered) {
   Entry entry{.name = numbered.at("name").text()};
   const Part part = numbered.called("layer " + quote(entry.name));
   part.allow_only({"name", "op", "format", "reason", "reads", "gives", "input_rescaling", "output_rescaling",
-                   "weight_shares", "input_means", "compensation"});
+                   "weight_shares", "input_means", "compensation", "bits", "block", "rounding",
+                   "float_inputs"});
   entry.rung = part.at("format").word<Rung>();
+  if (entry.rung == Rung::blocks) entry.blocks = read_blocks(part);
+  if (const auto inputs = part.find("float_inputs")) entry.float_inputs = inputs->positions();
   if (const auto op_type = part.find("op")) entry.op_type = op_type->text();
   if (const auto reason = part.find("reason")) entry.reason = reason->text();
   if (const auto reads = part.find("reads")) entry.reads = reads->texts();
@@ -167,13 +205,15 @@ Json parse(std::string_view text) {
 Recipe read(const Part& document) {
   if (const std::uint64_t found = document.at("version").count(1'000'000); found != version)
     fail("it has version {}, and this release of bitgauge reads version {}", found, version);
-  document.allow_only({"version", "model", "target", "ranges", "layers"});
+  document.allow_only({"version", "model", "target", "fuse", "size_was_chosen", "ranges", "layers"});
   const Part model = document.at("model");
   model.allow_only({"bytes", "crc32"});
   Recipe recipe{.model = {model.at("bytes").count(std::numeric_limits<std::uint64_t>::max()),
                           static_cast<std::uint32_t>(
                               model.at("crc32").count(std::numeric_limits<std::uint32_t>::max()))},
                 .target = document.at("target").word<Target>()};
+  if (const auto fuse = document.find("fuse")) recipe.fuses = fuse->truth();
+  if (const auto chosen = document.find("size_was_chosen")) recipe.size_was_chosen = chosen->truth();
   const Part ranges = document.at("ranges");
   for (const auto& item : ranges.object().items())
     recipe.ranges[item.key()] = Part(item.value(), "the range of tensor " + quote(item.key())).range();

@@ -10,7 +10,7 @@
 namespace bitgauge::recipe {
 
 inline constexpr int version = 1;
-inline constexpr std::int64_t most_bytes = std::int64_t{256} << 20;
+inline constexpr std::int64_t most_bytes = std::int64_t{1} << 30;
 
 /// Every number reads back as it was. Throws Error if a name is not UTF-8.
 std::string to_json(const Recipe& recipe);

@@ -12,13 +12,16 @@
 #include "core/fingerprint.h"
 #include "core/names.h"
 #include "core/range.h"
+#include "formats/format.h"
 #include "formats/offsets.h"
+#include "ir/blob.h"
 
 namespace bitgauge {
 namespace recipe {
 
 /// The ladder that a layer steps down, from the fastest form to the most exact. A recipe calls it the format.
-enum class Rung : std::uint8_t { static_ranges, dynamic_ranges, weights, floating };
+/// `blocks` stands beside the ladder: a model takes it as a whole.
+enum class Rung : std::uint8_t { static_ranges, dynamic_ranges, weights, floating, blocks };
 
 /// A tensor is divided by a factor for each channel, and then has this range.
 struct Rescaling {
@@ -26,6 +29,17 @@ struct Rescaling {
   std::vector<float> factors;
 
   bool operator==(const Rescaling&) const = default;
+};
+
+/// A weight in blocks. `formats::BlockWeight` says how its bytes are laid out.
+struct Blocks {
+  formats::BlockFormat format;
+  /// The format that the bytes were made for. Unless that is `format`, the weight is rounded without data.
+  formats::BlockFormat rounded_for;
+  std::shared_ptr<const ir::Blob> bytes;
+
+  bool is_rounded() const { return bytes != nullptr && rounded_for == format; }
+  bool operator==(const Blocks& other) const;
 };
 
 struct Entry {
@@ -46,6 +60,10 @@ struct Entry {
   std::vector<float> input_means;
   /// What error-compensated rounding found, so that it need not see the data again.
   formats::Offsets compensation;
+  /// For `Rung::blocks`.
+  Blocks blocks;
+  /// The inputs of a product in blocks that are not rounded.
+  std::vector<std::int64_t> float_inputs;
 
   bool operator==(const Entry&) const = default;
 };
@@ -57,6 +75,10 @@ struct Recipe {
   std::vector<Entry> layers;
   /// By the name of the tensor, before any rescaling.
   std::map<std::string, Range> ranges;
+  /// Whether the entries are for the model with its attention and normalisation fused.
+  bool fuses = false;
+  /// Whether the user asked for this size, so that the check only reports what it costs.
+  bool size_was_chosen = false;
 
   bool operator==(const Recipe&) const = default;
 };
@@ -70,6 +92,6 @@ struct Mismatch : Error {
 
 template <>
 inline constexpr auto names_of<recipe::Rung> =
-    std::to_array<std::string_view>({"static", "dynamic", "weights", "float"});
+    std::to_array<std::string_view>({"static", "dynamic", "weights", "float", "blocks"});
 
 }  // namespace bitgauge

@@ -40,6 +40,12 @@ std::string field(std::string_view key, const std::string& value) { return text(
 std::string describe(const Entry& entry) {
   Lines lines{field("name", text(entry.name)), field("op", text(entry.op_type)),
               field("format", text(word_for(entry.rung))), field("reason", text(entry.reason))};
+  if (entry.rung == Rung::blocks) {
+    lines.push_back(field("bits", std::to_string(entry.blocks.format.bits)));
+    lines.push_back(field("block", std::to_string(entry.blocks.format.block)));
+    if (!entry.float_inputs.empty())
+      lines.push_back(field("float_inputs", fmt::format("[{}]", fmt::join(entry.float_inputs, ", "))));
+  }
   if (!entry.reads.empty()) lines.push_back(field("reads", names(entry.reads)));
   if (!entry.gives.empty()) lines.push_back(field("gives", names(entry.gives)));
   const auto add_rescaling = [&](std::string_view key, const std::optional<Rescaling>& rescaling) {
@@ -57,6 +63,14 @@ std::string describe(const Entry& entry) {
     lines.push_back(field("compensation", fmt::format(R"({{"limit": {}, "count": {}, "offsets": "{}"}})",
                                                       limit, steps->size(), pack(*steps))));
   }
+  if (const auto& [format, rounded_for, bytes] = entry.blocks; bytes) {
+    const std::string packed = bytes->read([](std::string_view all) {
+      return pack({reinterpret_cast<const std::int8_t*>(all.data()), all.size()});
+    });
+    lines.push_back(
+        field("rounding", fmt::format(R"({{"bits": {}, "block": {}, "count": {}, "bytes": "{}"}})",
+                                      rounded_for.bits, rounded_for.block, bytes->size(), packed)));
+  }
   return block("{}", lines, 2);
 }
 
@@ -69,12 +83,13 @@ std::string to_json(const Recipe& recipe) {
   for (const auto& [tensor, range] : recipe.ranges) ranges.push_back(field(tensor, bounds(range)));
   const std::string model =
       fmt::format(R"({{"bytes": {}, "crc32": {}}})", recipe.model.bytes, recipe.model.crc);
-  return block("{}",
-               {field("version", std::to_string(version)), field("model", model),
-                field("target", text(word_for(recipe.target))), field("ranges", block("{}", ranges, 1)),
-                field("layers", block("[]", layers, 1))},
-               0) +
-         '\n';
+  Lines lines{field("version", std::to_string(version)), field("model", model),
+              field("target", text(word_for(recipe.target)))};
+  if (recipe.fuses) lines.push_back(field("fuse", "true"));
+  if (recipe.size_was_chosen) lines.push_back(field("size_was_chosen", "true"));
+  lines.push_back(field("ranges", block("{}", ranges, 1)));
+  lines.push_back(field("layers", block("[]", layers, 1)));
+  return block("{}", lines, 0) + '\n';
 }
 
 }  // namespace bitgauge::recipe

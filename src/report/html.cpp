@@ -44,6 +44,15 @@ Json describe(const LayerFinding& layer) {
           {"alone_db", describe(layer.alone)}};
 }
 
+Json describe(const BlockSummary::Layer& layer) {
+  return {{"name", printable(layer.name)},
+          {"op_type", printable(layer.op_type)},
+          {"bits", layer.bits},
+          {"block", layer.block},
+          {"weights", layer.weights},
+          {"alone_db", describe(layer.sqnr)}};
+}
+
 Json describe(const TimeFinding& time) {
   return {{"name", printable(time.name)},
           {"op_type", printable(time.op_type)},
@@ -108,6 +117,7 @@ std::string to_html(const QuantizeSummary& summary, const Findings& findings) {
                   {"outputs", summary.comparison ? describe(summary.comparison->outputs) : Json::array()},
                   {"cause", summary.search ? printable(failure_text(summary.search->first)) : ""},
                   {"changes", summary.search ? describe(summary.search->changes) : Json::array()},
+                  {"blocks", summary.blocks ? describe(summary.blocks->layers) : Json()},
                   {"layers", describe(findings.layers)},
                   {"tensors", describe(findings.tensors)},
                   {"times", describe(findings.times)},

@@ -1,6 +1,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/names.h"
+#include "evaluate/step_measure.h"
+#include "report/block_totals.h"
 #include "report/profile_words.h"
 #include "report/report.h"
 #include "report/verdict_words.h"
@@ -57,6 +59,14 @@ Json describe(const Repairs& repairs) {
           {"second_pass", repairs.second_pass}};
 }
 
+Json describe(const TokenFigures& figures) {
+  return {{"tokens", figures.tokens},
+          {"divergence", figures.divergence},
+          {"agreement", figures.agreement},
+          {"float_perplexity", figures.float_perplexity},
+          {"int8_perplexity", figures.int8_perplexity}};
+}
+
 Json describe(const Latency& latency) {
   return {{"median_ms", latency.median.count()},
           {"p90_ms", latency.p90.count()},
@@ -79,6 +89,9 @@ Json describe(const Comparison& comparison);
 Json describe(const BudgetSummary& budget);
 Json describe(const Measure& measure);
 Json describe(const SearchSummary& search);
+Json describe(const BlockSummary::Layer& layer);
+Json describe(const BlockSummary& blocks);
+Json describe(const TokenTimes& times);
 
 template <class T>
 Json describe(const std::optional<T>& value) {
@@ -118,7 +131,27 @@ Json describe(const SearchSummary& search) {
           {"changes", describe(search.changes)}};
 }
 
+Json describe(const BlockSummary::Layer& layer) {
+  return {{"name", layer.name},   {"op_type", layer.op_type}, {"bits", layer.bits},
+          {"block", layer.block}, {"weights", layer.weights}, {"sqnr_db", describe(layer.sqnr)}};
+}
+
+Json describe(const BlockSummary& blocks) {
+  const BlockTotals totals(blocks);
+  return {{"weights", totals.weights},
+          {"mean_bits", totals.mean_bits},
+          {"compensated", blocks.is_compensated},
+          {"fusions",
+           {{"attentions", blocks.fusions.attentions},
+            {"rotary_embeddings", blocks.fusions.rotary_embeddings},
+            {"normalisations", blocks.fusions.normalisations}}},
+          {"layers", describe(blocks.layers)}};
+}
+
 Json describe(const Comparison& comparison) {
+  Json steps = describe(comparison.steps);
+  if (const std::optional<Measure> measure = evaluation::step_measure(comparison))
+    steps.update({{"bar", describe(measure->bar)}, {"passed", measure->passed()}});
   return {{"samples", comparison.samples},
           {"unseen_samples", comparison.unseen_samples ? Json(*comparison.unseen_samples) : Json()},
           {"batch", comparison.batch},
@@ -130,7 +163,10 @@ Json describe(const Comparison& comparison) {
           {"top1_agreement", describe(comparison.top1_agreement)},
           {"float_accuracy", describe(comparison.float_accuracy)},
           {"int8_accuracy", describe(comparison.int8_accuracy)},
-          {"drop", describe(comparison.drop)}};
+          {"drop", describe(comparison.drop)},
+          {"prompt", describe(comparison.prompt)},
+          {"steps", steps},
+          {"size_was_chosen", comparison.size_was_chosen}};
 }
 
 Json describe(const BudgetSummary& budget) {
@@ -139,12 +175,21 @@ Json describe(const BudgetSummary& budget) {
           {"made_dynamic", budget.made_dynamic}, {"made_float", budget.made_float}};
 }
 
+Json describe(const TokenTimes& times) {
+  return {{"prompt_tokens", times.prompt_tokens},
+          {"steps", times.steps},
+          {"first_token_ms", times.first_token.count()},
+          {"prompt_tokens_per_second", describe(times.prompt_tokens_per_second)},
+          {"decoded_tokens_per_second", describe(times.decoded_tokens_per_second)}};
+}
+
 Json describe(const ModelProfile& model) {
   return {{"model_time", describe(model.model_time)},
           {"end_to_end", describe(model.end_to_end)},
           {"samples_per_second", model.samples_per_second},
           {"operators", describe(model.operators)},
-          {"nodes", describe(model.nodes)}};
+          {"nodes", describe(model.nodes)},
+          {"tokens", describe(model.tokens)}};
 }
 
 Json describe(const BatchProfile& batch) {
@@ -177,6 +222,7 @@ std::string to_json(const QuantizeSummary& summary) {
                {"non_finite", summary.non_finite},
                {"integer_nodes", summary.integer_nodes},
                {"float_nodes", describe(summary.float_nodes)},
+               {"blocks", describe(summary.blocks)},
                {"repairs", describe(summary.repairs)},
                {"search", describe(summary.search)},
                {"budget", describe(summary.budget)},

@@ -41,6 +41,26 @@ std::string timing_table(const ProfileSummary& summary) {
   return text;
 }
 
+/// Empty unless there is a decoder.
+std::string token_table(const ProfileSummary& summary) {
+  constexpr std::string_view row = "{:>5} {:>7} {:>12} {:>16} {:>6} {:>17}\n";
+  const auto rate = [](std::optional<double> value) { return value ? fmt::format("{:.1f}", *value) : "-"; };
+  std::string text;
+  for (const BatchProfile& batch : summary.batches) {
+    for (std::size_t index = 0; index < batch.models.size(); ++index) {
+      const std::optional<TokenTimes>& times = batch.models[index].tokens;
+      if (!times) continue;
+      text += fmt::format(row, letter(index), times->prompt_tokens, time_text(times->first_token),
+                          rate(times->prompt_tokens_per_second), times->steps,
+                          rate(times->decoded_tokens_per_second));
+    }
+  }
+  if (text.empty()) return text;
+  return '\n' +
+         fmt::format(row, "model", "prompt", "first token", "prompt tokens/s", "steps", "decoded tokens/s") +
+         text;
+}
+
 std::string layer_tables(const ModelProfile& model) {
   constexpr std::string_view row = "{:>11} {:>6}  {:<10}  {:<26} {}\n";
   const auto line = [&](const LayerTime& layer, const std::string& last) {
@@ -74,7 +94,7 @@ std::string to_text(const ProfileSummary& summary) {
     }
   }
   // Last, so that long tables of layers do not scroll it away.
-  return text + '\n' + timing_table(summary);
+  return text + '\n' + timing_table(summary) + token_table(summary);
 }
 
 }  // namespace bitgauge::report

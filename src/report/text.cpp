@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/fail.h"
 #include "core/names.h"
+#include "evaluate/step_measure.h"
+#include "report/block_totals.h"
 #include "report/page.h"
 #include "report/report.h"
 #include "report/verdict_words.h"
@@ -88,16 +91,79 @@ void add_outputs(Page& page, const Comparison& comparison) {
   }
 }
 
+void add_tokens(Page& page, const Comparison& comparison) {
+  if (const std::optional<TokenFigures>& prompt = comparison.prompt) {
+    page.line("prompt", "{} token(s): {}", prompt->tokens,
+              tokens_text(*prompt, {Quantity::divergence, prompt->divergence}));
+  }
+  if (const std::optional<TokenFigures>& steps = comparison.steps) {
+    const Measure plain{Quantity::divergence, steps->divergence};
+    page.line("single steps", "{} token(s): {}", steps->tokens,
+              tokens_text(*steps, evaluation::step_measure(comparison).value_or(plain)));
+  }
+}
+
 void add_comparison(Page& page, const Comparison& comparison, const Verdict& verdict) {
   page.line("time", "{} → {}, {} (batch {}, on this host)", time_text(comparison.float_time),
             time_text(comparison.int8_time),
             ratio_text(comparison.float_time / comparison.int8_time, "faster", "slower"), comparison.batch);
   page.line("check", "{}", certainty_text(comparison, verdict));
+  if (comparison.size_was_chosen)
+    page.line("", "as the size was chosen, wide bars replace the usual ones, and fail only a broken model");
   add_outputs(page, comparison);
+  add_tokens(page, comparison);
   if (comparison.float_accuracy && comparison.int8_accuracy) {
     page.line("accuracy", "{:.1f}% → {:.1f}%", 100 * *comparison.float_accuracy,
               100 * *comparison.int8_accuracy);
   }
+}
+
+/// One for each number of bits.
+std::vector<std::string> format_lines(const BlockSummary& blocks, double all_weights) {
+  struct Group {
+    std::int64_t layers = 0;
+    std::int64_t weights = 0;
+    std::set<int> blocks;
+  };
+  std::map<int, Group> groups;
+  for (const BlockSummary::Layer& layer : blocks.layers) {
+    Group& group = groups[layer.bits];
+    ++group.layers;
+    group.weights += layer.weights;
+    group.blocks.insert(layer.block);
+  }
+  std::vector<std::string> lines;
+  lines.reserve(groups.size());
+  for (const auto& [bits, group] : groups) {
+    lines.push_back(fmt::format("{} bits for {} layer(s), with {:.1f}% of the weights, in blocks of {}", bits,
+                                group.layers, 100 * static_cast<double>(group.weights) / all_weights,
+                                fmt::join(group.blocks, " or ")));
+  }
+  return lines;
+}
+
+void add_blocks(Page& page, const QuantizeSummary& summary, const BlockSummary& blocks) {
+  const BlockTotals totals(blocks);
+  const std::vector<std::string> lines = format_lines(blocks, static_cast<double>(totals.weights));
+  for (const std::string& line : lines) page.line(&line == lines.data() ? "weights" : "", "{}", line);
+  if (lines.size() > 1) page.line("", "{:.2f} bits for the mean weight, without scales", totals.mean_bits);
+
+  if (!summary.recipe.empty()) {
+    page.line("rounding", "as the recipe {} says", summary.recipe.string());
+  } else if (blocks.is_compensated) {
+    page.line("rounding", "guided by the samples, in {:.1f} s", summary.calibration_time.count() / 1000);
+  } else {
+    page.line("rounding", "without samples{}",
+              summary.data.kind.empty() ? "; --data would guide it, for less error at the same size" : "");
+  }
+
+  std::vector<std::string> fused;
+  for (const auto& [count, what] : {std::pair{blocks.fusions.attentions, "attention(s)"},
+                                    {blocks.fusions.rotary_embeddings, "rotary embedding(s)"},
+                                    {blocks.fusions.normalisations, "normalisation(s)"}}) {
+    if (count > 0) fused.push_back(fmt::format("{} {}", count, what));
+  }
+  if (!fused.empty()) page.line("fused", "{}", fmt::join(fused, ", "));
 }
 
 void add_repairs(Page& page, const Repairs& repairs) {
@@ -184,7 +250,9 @@ std::string to_text(const QuantizeSummary& summary) {
     page.line("", "without {}{}", summary.left_out.front().string(),
               count > 1 ? fmt::format(" and {} more files of weights, which --json lists", count - 1) : "");
   if (!summary.data.kind.empty()) add_data(page, summary.data);
-  if (!summary.recipe.empty()) {
+  if (summary.blocks) {
+    add_blocks(page, summary, *summary.blocks);
+  } else if (!summary.recipe.empty()) {
     page.line("calibration", "none: as the recipe {} says", summary.recipe.string());
   } else if (summary.mode == Mode::dynamic) {
     page.line("calibration", "none: ranges are found in each run");
@@ -201,9 +269,9 @@ std::string to_text(const QuantizeSummary& summary) {
   add_size(figures, summary.float_model, summary.int8_model);
   if (summary.comparison) add_comparison(figures, *summary.comparison, summary.verdict);
   const std::size_t warnings = std::min(summary.warnings.size(), most_warning_lines);
-  add_nodes(page, summary,
-            screen_lines - page.lines() - figures.lines() -
-                static_cast<std::int64_t>(warnings > 0 ? warnings + 1 : 0));
+  const std::int64_t room = screen_lines - page.lines() - figures.lines() -
+                            static_cast<std::int64_t>(warnings > 0 ? warnings + 1 : 0);
+  add_nodes(page, summary, std::max<std::int64_t>(room, 3));
   page.append(figures);
   return page.finish(summary.warnings);
 }

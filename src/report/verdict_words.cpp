@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/fail.h"
+#include "evaluate/step_measure.h"
 
 namespace bitgauge::report {
 namespace {
@@ -82,6 +83,17 @@ std::string cost_text(const Comparison& comparison) {
   return "its outputs are float's";
 }
 
+/// ", and its perplexity rises by 6.1%", for a decoder. It is that of the prompt or of the steps, whichever
+/// have more tokens.
+std::string perplexity_text(const Comparison& comparison) {
+  const TokenFigures prompt = comparison.prompt.value_or(TokenFigures());
+  const TokenFigures steps = comparison.steps.value_or(TokenFigures());
+  const TokenFigures& most = prompt.tokens >= steps.tokens ? prompt : steps;
+  const double change = 100 * (most.int8_perplexity / most.float_perplexity - 1);
+  if (!std::isfinite(change) || change == 0) return "";
+  return fmt::format(", and its perplexity {} by {:.1f}%", change > 0 ? "rises" : "falls", std::abs(change));
+}
+
 }  // namespace
 
 std::string ratio_text(double ratio, std::string_view better, std::string_view worse) {
@@ -96,6 +108,15 @@ std::string measure_text(const Measure& measure) {
                      figure_text(measure.quantity, *measure.bar));
 }
 
+std::string tokens_text(const TokenFigures& figures, const Measure& divergence) {
+  const std::string perplexity =
+      std::isnan(figures.float_perplexity)
+          ? ""
+          : fmt::format(", perplexity {:.4g} → {:.4g}", figures.float_perplexity, figures.int8_perplexity);
+  return fmt::format("{}{}, agreement {}", measure_text(divergence), perplexity,
+                     figure_text(agreement, figures.agreement));
+}
+
 std::string failure_text(const Comparison& comparison) {
   if (comparison.drop && !comparison.drop->passed())
     return "the model has a " + measure_text(*comparison.drop);
@@ -104,7 +125,8 @@ std::string failure_text(const Comparison& comparison) {
     if (found != output.measures.end())
       return fmt::format("output {} has {}", quote(output.name), measure_text(*found));
   }
-  return "";
+  const std::optional<Measure> steps = evaluation::step_measure(comparison);
+  return steps && !steps->passed() ? "its single steps on the cache have " + measure_text(*steps) : "";
 }
 
 std::string headline(const FileSummary& before, const FileSummary& after, const Comparison* comparison,
@@ -115,9 +137,11 @@ std::string headline(const FileSummary& before, const FileSummary& after, const 
   const std::string gains = fmt::format(
       "{} and {}", size, ratio_text(comparison->float_time / comparison->int8_time, "faster", "slower"));
   if (verdict.status == Verdict::Status::unchecked) return gains + "; no output could be compared";
+  const bool is_chosen = comparison->size_was_chosen;
   if (verdict.status == Verdict::Status::failed)
-    return fmt::format("{}, but {}", gains, failure_text(*comparison));
-  return fmt::format("{}; {}", gains, cost_text(*comparison));
+    return fmt::format("{}, but {}{}", gains, is_chosen ? "it is broken: " : "", failure_text(*comparison));
+  return fmt::format("{}; {}{}{}", gains, is_chosen ? "checked only for being broken; at this size " : "",
+                     cost_text(*comparison), perplexity_text(*comparison));
 }
 
 }  // namespace bitgauge::report

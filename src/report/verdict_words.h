@@ -20,6 +20,9 @@ std::string ratio_text(double ratio, std::string_view better, std::string_view w
 /// "divergence 0.0041 (at most 0.015)".
 std::string measure_text(const Measure& measure);
 
+/// "divergence 0.061, perplexity 21.3 → 22.6, agreement 87.1%". `divergence` may have a bar.
+std::string tokens_text(const TokenFigures& figures, const Measure& divergence);
+
 /// The first measure that misses its bar, as a clause. Empty if there is none.
 std::string failure_text(const Comparison& comparison);
 

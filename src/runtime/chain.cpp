@@ -1,11 +1,18 @@
 #include "runtime/chain.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/scratch_folder.h"
+#include "ir/files.h"
 
 namespace bitgauge::runtime {
 namespace {
+
+/// No graph is as large without its weights.
+constexpr std::uintmax_t most_graph_bytes = 16 << 20;
 
 std::vector<Session> open_all(std::span<const std::filesystem::path> files, const SessionOptions& options,
                               const std::string& name) {
@@ -34,6 +41,21 @@ Chain::Chain(std::vector<Session> parts) : parts_(std::move(parts)) {
 Chain::Chain(std::span<const std::filesystem::path> files, const SessionOptions& options,
              const std::string& name)
     : Chain(open_all(files, options, name)) {}
+
+Chain Chain::lean(std::span<const std::filesystem::path> files, const SessionOptions& options,
+                  const std::string& name) {
+  std::vector<Session> parts;
+  for (const std::filesystem::path& file : files) {
+    std::optional<ScratchFolder> scratch;
+    std::filesystem::path opened = file;
+    if (std::error_code unknown; std::filesystem::file_size(file, unknown) > most_graph_bytes)
+      ir::save_temporary(ir::load(file), opened = scratch.emplace().path() / "copy.onnx");
+    // The allocator keeps what earlier models have freed, in pieces that may not fit this one's.
+    malloc_trim(0);
+    parts.emplace_back(opened, options, part_name(files, file, name));
+  }
+  return Chain(std::move(parts));
+}
 
 std::size_t Chain::part_for(std::span<const Tensor> inputs) const {
   return parts_.size() == 1 ? 0 : *inputs.back().view().as<std::int64_t>();

@@ -11,6 +11,10 @@ class Chain {
   explicit Chain(std::vector<Session> parts);
   /// `name` is what errors call them together.
   Chain(std::span<const std::filesystem::path> files, const SessionOptions& options, const std::string& name);
+  /// The same for a large model. A file that holds many weights itself goes through a temporary copy with
+  /// external data, which ONNX Runtime maps, where it would otherwise hold them two or three times.
+  static Chain lean(std::span<const std::filesystem::path> files, const SessionOptions& options,
+                    const std::string& name);
 
   /// Of the first part.
   const std::vector<std::string>& input_names() const { return parts_.front().input_names(); }

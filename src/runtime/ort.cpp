@@ -76,6 +76,7 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
     // A dynamic layer has only an integer kernel. With this it takes the slower one that cannot saturate.
     result.AddConfigEntry("session.x64quantprecision", "1");
   }
+  if (options.maps_weights) result.AddConfigEntry("session.disable_prepacking", "1");
   if (options.device.kind == Device::Kind::cuda) add_cuda(result, options.device.index);
   if (!options.recording_folder.empty()) result.EnableProfiling((options.recording_folder / "nodes").c_str());
   return result;

@@ -92,7 +92,8 @@ const std::vector<std::string>& Session::output_names() const { return state_->o
 
 Session::Result Session::run(std::span<const Tensor> inputs) const { return run(views_of(inputs)); }
 
-Session::Result Session::run(std::span<const TensorView> inputs) const {
+Session::Result Session::run(std::span<const TensorView> inputs,
+                             std::span<const Replacement> replacements) const {
   if (inputs.size() != state_->inputs.size()) {
     fail<ValueError>("{} takes {} inputs, but got {}", state_->name, state_->inputs.size(), inputs.size());
   }
@@ -101,7 +102,11 @@ Session::Result Session::run(std::span<const TensorView> inputs) const {
     values.reserve(inputs.size());
     for (std::size_t index = 0; index < inputs.size(); ++index)
       values.push_back(state_->is_text[index] ? to_strings(inputs[index]) : borrow(inputs[index]));
-    const auto input_names = pointers_to(state_->inputs);
+    auto input_names = pointers_to(state_->inputs);
+    for (const Replacement& replacement : replacements) {
+      input_names.push_back(replacement.name.c_str());
+      values.push_back(borrow(replacement.values));
+    }
     const auto output_names = pointers_to(state_->fetched);
 
     // Run returns once the outputs are in host memory, so on a GPU too this times the work, not its launch.

@@ -29,6 +29,8 @@ struct SessionOptions {
   std::filesystem::path recording_folder;
   /// Whether an output of maps from class to score, as a ZipMap gives, counts as a tensor [samples, classes].
   bool scores_in_maps = false;
+  /// Whether float weights stay in their file. ONNX Runtime otherwise copies each into a faster layout.
+  bool maps_weights = false;
 };
 
 /// "cpu", "cuda" or "cuda:N". `argument` is what an error calls it.
@@ -43,6 +45,11 @@ class Session {
     Milliseconds time;
   };
 
+  struct Replacement {
+    std::string name;
+    TensorView values;
+  };
+
   /// `name` is what errors call the model.
   Session(const std::filesystem::path& path, const SessionOptions& options, const std::string& name);
   Session(const ir::Model& model, const SessionOptions& options, const std::string& name);
@@ -55,8 +62,8 @@ class Session {
   const std::vector<std::string>& output_names() const;
   /// `inputs` are in the model's order. Strings come as `InputSpec::is_text` says.
   Result run(std::span<const Tensor> inputs) const;
-  /// The same for contiguous views.
-  Result run(std::span<const TensorView> inputs) const;
+  /// The same for contiguous views. `replacements` are for inputs that have a value of their own.
+  Result run(std::span<const TensorView> inputs, std::span<const Replacement> replacements = {}) const;
   /// The runs that `SessionOptions::recording_folder` asked for.
   std::vector<RecordedRun> finish_recording();
 

@@ -142,11 +142,7 @@ void gather_moments(const CompensationTask& task, std::span<Readers> chosen, con
   for (Readers& readers : chosen) {
     for (const std::size_t unit : sharers_of(task.sites, readers.units[0])) by_unit[unit] = &readers;
   }
-  calibration::Pass pass = task.samples;
-  // A folder is often sorted by class, so the first of them would not do.
-  if (pass.dataset.summary().kind != "arrays" && pass.samples > 2 * most_sources)
-    pass.shard.count = (pass.samples / most_sources) | 1;
-  pass.enough = most_sources;
+  calibration::Pass pass = task.samples.thinned(most_sources);
   pass.is_over = [&] { return std::ranges::all_of(chosen, &Readers::has_enough); };
   const std::int64_t sources = std::clamp<std::int64_t>(pass.samples * 3 / 4, 1, fewest_sources);
   std::mt19937 engine(1);  // NOLINT(bugprone-random-generator-seed): the result must not depend on chance.
@@ -177,7 +173,9 @@ void round_layers(const CompensationTask& task, Readers& readers, const Executor
                   Compensations& found) {
   const Executor& threads = readers.moments.size() > 1 ? serial_executor() : executor;
   const std::vector<float> means = readers.means();
-  const formats::Compensator compensator(std::move(readers.moments), threads);
+  std::vector<formats::Compensator> groups;
+  groups.reserve(readers.moments.size());
+  for (SecondMoments& moments : readers.moments) groups.emplace_back(std::move(moments), threads);
   for (const std::size_t index : readers.units) {
     const Unit& unit = task.sites.units[index];
     const formats::FilterLayout& layout = unit.step->weights[0].layout;
@@ -188,7 +186,7 @@ void round_layers(const CompensationTask& task, Readers& readers, const Executor
       const formats::Format format{.limit_override = limit};
       std::vector<float> scales = filter_scales(
           weight, layout, format, formats::smallest_scales(std::vector<float>(layout.filters), 1));
-      Array<std::int8_t> integers = compensator.round(weight, layout, scales, format, threads);
+      Array<std::int8_t> integers = round_compensated(weight, layout, scales, format, groups, threads);
       const auto offsets = formats::Offsets::between(weight, layout, scales, integers, limit);
       for (const std::size_t tied : sharers) found[tied].push_back(offsets);
       if (limit != unit.limits[0]) continue;

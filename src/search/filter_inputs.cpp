@@ -19,17 +19,6 @@ Integers spread(std::int64_t size, std::int64_t count, std::mt19937& engine) {
   return chosen;
 }
 
-void draw_rows(const TensorView& input, const data::Padding& padding, std::int64_t count,
-               std::mt19937& engine, std::vector<float>& rows) {
-  const std::int64_t width = input.shape[input.rank() - 1];
-  Integers starts;
-  for (const auto [begin, end] : padding.real_values(input.shape, false)) {
-    for (std::int64_t start = begin; start < end; start += width) starts.push_back(start);
-  }
-  for (const std::int64_t row : spread(std::ssize(starts), count, engine))
-    rows.insert(rows.end(), input.as<float>() + starts[row], input.as<float>() + starts[row] + width);
-}
-
 // Strides only thin the patches out, so any place will do.
 void draw_patches(const ir::Weight& weight, const TensorView& input, std::int64_t count, std::mt19937& engine,
                   std::span<std::vector<float>> groups) {
@@ -69,6 +58,17 @@ void draw_patches(const ir::Weight& weight, const TensorView& input, std::int64_
 }
 
 }  // namespace
+
+void draw_rows(const TensorView& input, const data::Padding& padding, std::int64_t count,
+               std::mt19937& engine, std::vector<float>& rows) {
+  const std::int64_t width = input.shape[input.rank() - 1];
+  Integers starts;
+  for (const auto [begin, end] : padding.real_values(input.shape, false)) {
+    for (std::int64_t start = begin; start < end; start += width) starts.push_back(start);
+  }
+  for (const std::int64_t row : spread(std::ssize(starts), count, engine))
+    rows.insert(rows.end(), input.as<float>() + starts[row], input.as<float>() + starts[row] + width);
+}
 
 bool has_plain_inputs(const ir::Weight& weight) {
   ir::Node& node = *weight.use.node;

@@ -18,4 +18,8 @@ bool has_plain_inputs(const ir::Weight& weight);
 void draw_filter_inputs(const ir::Weight& weight, const TensorView& input, const data::Padding& padding,
                         std::int64_t count, std::mt19937& engine, std::span<std::vector<float>> groups);
 
+/// The same for the rows along the last axis of any float32 tensor.
+void draw_rows(const TensorView& input, const data::Padding& padding, std::int64_t count,
+               std::mt19937& engine, std::vector<float>& rows);
+
 }  // namespace bitgauge::search

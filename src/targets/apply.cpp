@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "formats/blocks.h"
 #include "passes/rescale.h"
 #include "targets/tables.h"
 
@@ -75,6 +76,18 @@ struct Readers {
   const recipe::Rescaling* rescaling;
   std::vector<ir::Layer> layers;
 };
+
+void add_blocks(Step& step, const Entry& entry) {
+  step.blocks = entry.blocks;
+  step.float_inputs = entry.float_inputs;
+  if (const std::int64_t inputs = stored_weight(step).layout.size();
+      !step.float_inputs.empty() && step.float_inputs.back() >= inputs)
+    refuse(entry, R"(has {} inputs, but "float_inputs" names {})", inputs, step.float_inputs.back());
+  const std::int64_t needed = formats::BlockWeight(step.blocks.format, stored_weight(step).layout).bytes();
+  if (step.blocks.is_rounded() && std::cmp_not_equal(step.blocks.bytes->size(), needed))
+    refuse(entry, R"(has a "rounding" of {} bytes, but its weight needs {})", step.blocks.bytes->size(),
+           needed);
+}
 
 void add_repairs(Step& step, const Entry& entry, const Target& target) {
   if (const auto& steps = entry.compensation.steps) {
@@ -149,7 +162,7 @@ Layout lay_out(const Rescaled& rescaled, const recipe::Recipe& recipe) {
   const std::string objection = target.objection_to_ranges(rescaled.model);
   for (const auto& [node, entry] : entries.active) {
     Offer offered = offer(target, *node, entry->rung, entries.may_change());
-    if (entry->rung != Rung::weights && !objection.empty()) offered = objection;
+    if (entry->rung < Rung::weights && !objection.empty()) offered = objection;
     Step* const step = std::get_if<Step>(&offered);
     if (step == nullptr) {
       refuse(*entry, "cannot have the format {} for target {}: {}", quote(word_for(entry->rung)),
@@ -159,7 +172,7 @@ Layout lay_out(const Rescaled& rescaled, const recipe::Recipe& recipe) {
     if (const ir::Value* tensor = layout.lacks_range(*step))
       refuse(*entry, "needs a range for tensor {}; add one to \"ranges\", or choose another format",
              quote(tensor->name));
-    add_repairs(*step, *entry, target);
+    entry->rung == Rung::blocks ? add_blocks(*step, *entry) : add_repairs(*step, *entry, target);
     layout.add(*step);
   }
   layout.settle_products();

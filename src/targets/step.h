@@ -6,6 +6,7 @@
 
 #include "formats/offsets.h"
 #include "ir/layer.h"
+#include "recipe/recipe.h"
 
 namespace bitgauge::targets {
 
@@ -20,6 +21,7 @@ struct Step {
     dynamic,      ///< Finds its input's range in each run. It reads float and gives float.
     lookup,       ///< Takes rows from an embedding table, and gives float.
     weights,      ///< Its weights are stored as integers, and it computes in float.
+    blocks,       ///< Its weight is stored in blocks. It reads float and gives float.
   };
 
   /// For `node` alone. `inputs` are the positions of those that get a range.
@@ -57,6 +59,9 @@ struct Step {
   std::vector<float> input_means;
   /// For its first weight.
   formats::Offsets compensation;
+  /// For `Kind::blocks`, and for a lookup in a table that is stored so.
+  recipe::Blocks blocks;
+  std::vector<std::int64_t> float_inputs;
 };
 
 }  // namespace bitgauge::targets

@@ -1,6 +1,7 @@
 #include "targets/tables.h"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 #include <set>
 #include <tuple>
@@ -13,13 +14,24 @@ bool is_tied(const ir::Weight& weight, const ir::Value& table) {
   const bool by_rows = weight.layout.axis == 0;
   if (weight.constant().shape != (by_rows ? shape : Dims{shape[1], shape[0]})) return false;
   if (&weight.value() == &table && by_rows) return true;
-  const std::vector<float> rows = table.float32()->floats().values;
-  const std::vector<float> values = weight.constant().floats().values;
-  if (by_rows) return rows == values;
-  for (std::int64_t at = 0; at < std::ssize(rows); ++at) {
-    if (rows[at] != values[at % shape[1] * shape[0] + at / shape[1]]) return false;
-  }
-  return true;
+  const auto are_equal = [&](std::string_view rows, std::string_view values) {
+    if (by_rows) return rows == values;
+    constexpr std::int64_t size = sizeof(float);
+    constexpr std::int64_t together = 16;  // A cache line of each column.
+    for (std::int64_t first = 0; first < shape[0]; first += together) {
+      for (std::int64_t column = 0; column < shape[1]; ++column) {
+        for (std::int64_t row = first; row < std::min(first + together, shape[0]); ++row) {
+          if (std::memcmp(&rows[(row * shape[1] + column) * size], &values[(column * shape[0] + row) * size],
+                          size) != 0)
+            return false;
+        }
+      }
+    }
+    return true;
+  };
+  return table.float32()->blob->read([&](std::string_view rows) {
+    return weight.constant().blob->read([&](std::string_view values) { return are_equal(rows, values); });
+  });
 }
 
 /// A model may have thousands of tables and layers, so they are matched by what transposing keeps.
@@ -55,6 +67,12 @@ void tie_tables(std::span<Step* const> steps) {
     step->table = tied->second;
     step->float_layer.reset();
   }
+}
+
+StoredWeight stored_weight(const Step& step) {
+  if (step.table != nullptr)
+    return {step.table, formats::FilterLayout::by_rows(step.table->float32()->shape, 1)};
+  return {&step.weights[0].value(), step.weights[0].layout};
 }
 
 }  // namespace bitgauge::targets

@@ -10,4 +10,13 @@ namespace bitgauge::targets {
 /// Exporters often store a transposed copy for such a layer.
 void tie_tables(std::span<Step* const> steps);
 
+/// The constant that a step's integers are made from, and its filters.
+struct StoredWeight {
+  const ir::Value* value;
+  formats::FilterLayout layout;
+};
+
+/// For a lookup, or a step with one weight. That of a tied layer is its table.
+StoredWeight stored_weight(const Step& step);
+
 }  // namespace bitgauge::targets

@@ -13,6 +13,7 @@ namespace bitgauge::targets {
 namespace {
 
 constexpr const char* target_key = "bitgauge.target";
+constexpr const char* size_key = "bitgauge.size";
 
 /// Whether it comes from a DQ node that `prepare` has left, as for INT4, FP8 or blocks, or from integer
 /// weights.
@@ -65,5 +66,9 @@ std::optional<bitgauge::Target> recorded_in(const ir::Model& model) {
 }
 
 void record(ir::Model& model, bitgauge::Target name) { model.header.metadata[target_key] = word_for(name); }
+
+bool size_was_chosen(const ir::Model& model) { return model.header.metadata.contains(size_key); }
+
+void record_chosen_size(ir::Model& model) { model.header.metadata[size_key] = "chosen"; }
 
 }  // namespace bitgauge::targets

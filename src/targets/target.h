@@ -29,6 +29,7 @@ struct Abilities {
   bool looks_up_integers = true;
   /// Whether ONNX Runtime's CPU provider is the runtime, so that its speed and its optimised graph count.
   bool is_onnx_runtime = true;
+  bool has_blocks = true;
 };
 
 /// The step that a node could be, judged by the node alone, or why it cannot.
@@ -68,5 +69,8 @@ Offer offer(const Target& target, ir::Node& node, recipe::Rung rung, const ir::M
 /// The target that was recorded in a model when it was written; none for a model from elsewhere.
 std::optional<bitgauge::Target> recorded_in(const ir::Model& model);
 void record(ir::Model& model, bitgauge::Target name);
+/// Whether the user chose the size of a model that was written, and so accepted its cost.
+bool size_was_chosen(const ir::Model& model);
+void record_chosen_size(ir::Model& model);
 
 }  // namespace bitgauge::targets

@@ -10,6 +10,7 @@
 #include "onnx/bindings.h"
 #include "onnx/iterable.h"
 #include "onnx/runtime.h"
+#include "pipeline/options.h"
 #include "pipeline/output_file.h"
 #include "pipeline/supplied.h"
 #include "pipeline/trained.h"
@@ -35,7 +36,8 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
                            std::optional<double> min_sqnr, std::optional<double> max_drop,
                            const std::optional<fs::path>& labels, nb::handle metric,
                            const std::optional<fs::path>& recipe, const std::optional<fs::path>& save_recipe,
-                           const std::map<std::string, std::string>& output_kinds) {
+                           const std::map<std::string, std::string>& output_kinds, std::optional<int> bits,
+                           std::optional<int> block, const std::optional<std::string>& max_size) {
   QuantizeOptions options{.model = model,
                           .output = output,
                           .data = data,
@@ -50,7 +52,10 @@ std::string quantize_model(const fs::path& model, const fs::path& output, const 
                           .report = page.value_or(fs::path()),
                           .progress = check_signals,
                           .recipe = recipe.value_or(fs::path()),
-                          .save_recipe = save_recipe.value_or(fs::path())};
+                          .save_recipe = save_recipe.value_or(fs::path()),
+                          .bits = bits,
+                          .block = block};
+  if (max_size) options.max_size = pipeline::parse_byte_count("max_size", *max_size);
   for (const auto& [name, kind] : output_kinds)
     options.output_kinds[name] = choice<OutputKind>("output_kinds", kind);
   if (!metric.is_none()) {
@@ -98,7 +103,8 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
   module.def("quantize", &quantize_model, "model"_a, "output"_a, "data"_a, "next_batch"_a.none(),
              "array_names"_a, "method"_a, "percentile"_a, "target"_a, "exclude"_a, "verify"_a, "threads"_a,
              "report"_a.none(), "mode"_a, "min_sqnr"_a.none(), "max_drop"_a.none(), "labels"_a.none(),
-             "metric"_a.none(), "recipe"_a.none(), "save_recipe"_a.none(), "output_kinds"_a);
+             "metric"_a.none(), "recipe"_a.none(), "save_recipe"_a.none(), "output_kinds"_a, "bits"_a.none(),
+             "block"_a.none(), "max_size"_a.none());
   module.def("copy_model", &copy_model, "source"_a, "output"_a, "keep"_a,
              nb::call_guard<nb::gil_scoped_release>());
   module.def(

@@ -7,7 +7,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -105,17 +105,39 @@ def _varying_axes(
     return axes
 
 
-def _in_float32_on_cpu(module: torch.nn.Module) -> torch.nn.Module:
+def in_float32_on_cpu(module: torch.nn.Module) -> torch.nn.Module:
     tensors = itertools.chain(module.parameters(), module.buffers())
     if all(each.is_cpu and (each.dtype == torch.float32 or not each.is_floating_point()) for each in tensors):
         return module
     return copy.deepcopy(module).cpu().float()
 
 
-class Int8Engine(Wrapper):
+class QuantizedEngine(Wrapper):
+    """Stands in for a module whose quantized form runs on ONNX Runtime."""
+
+    _own: ClassVar[tuple[str, ...]] = ("_engine", "summary", "device", "dtype")
+
+    def _adopt(self, engine: OnnxEngine) -> None:
+        self._engine, self.summary = engine, engine.summary
+        self.device, self.dtype = torch.device("cpu"), torch.float32
+
+    def profile_model_time(self, use_cuda_events: bool = True, *, enabled: bool = True) -> None:
+        """Keeps the time of each call from now on."""
+        self._engine.profile_model_time(use_cuda_events, enabled=enabled)
+
+    def model_times(self) -> list[float]:
+        """The milliseconds of each call since the last reading. Raises RuntimeError if profiling is off."""
+        return self._engine.model_times()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the quantized model as ONNX, whole or not at all."""
+        self._engine.save(path)
+
+
+class Int8Engine(QuantizedEngine):
     """Takes the arguments that calibration gave the module, and returns results of the module's form."""
 
-    _own = ("_structure", "_engine", "_leaves", "_names", "_unused", "summary", "device", "dtype")
+    _own = (*QuantizedEngine._own, "_structure", "_leaves", "_names", "_unused")
 
     def __init__(
         self, module: torch.nn.Module, calibration: Any, device: str, threads: int, options: dict[str, Any]
@@ -135,14 +157,14 @@ class Int8Engine(Wrapper):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "float.onnx")
             inputs = example if arguments.by_name else tuple(example.values())
-            exact = _in_float32_on_cpu(module)
+            exact = in_float32_on_cpu(module)
             leaves, self._structure = pytree.tree_flatten(trace(exact, inputs, path, axes))
             checked = compared(
                 itertools.chain(peeked, batches),
                 lambda batch: exact(**batch) if arguments.by_name else exact(*batch.values()),
                 OnnxEngine(path, "cpu", threads),
             )
-            self._engine = OnnxEngine._quantized(path, checked, device, threads, options)
+            self._adopt(OnnxEngine._quantized(path, checked, device, threads, options))
         # An object such as a cache of keys and values cannot come out of the ONNX model.
         self._leaves = [
             _TENSOR if isinstance(leaf, Tensor) else leaf if isinstance(leaf, int | float | str) else None
@@ -150,8 +172,6 @@ class Int8Engine(Wrapper):
         ]
         self._names = positional_names(module, 0 if arguments.by_name else len(example))
         self._unused = example.keys() - set(self._engine.input_names)
-        self.summary = self._engine.summary
-        self.device, self.dtype = torch.device("cpu"), torch.float32
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) > len(self._names):
@@ -172,17 +192,6 @@ class Int8Engine(Wrapper):
 
     def generate(self, *_: Any, **__: Any) -> Any:
         raise NotImplementedError(
-            "the INT8 engine runs single forwards; engine.module.generate runs in float"
+            "once quantized, only a causal language model of transformers can generate; "
+            "engine.module.generate runs in float"
         )
-
-    def profile_model_time(self, use_cuda_events: bool = True, *, enabled: bool = True) -> None:
-        """Keeps the time of each call from now on."""
-        self._engine.profile_model_time(use_cuda_events, enabled=enabled)
-
-    def model_times(self) -> list[float]:
-        """The milliseconds of each call since the last reading. Raises RuntimeError if profiling is off."""
-        return self._engine.model_times()
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the INT8 model as ONNX, whole or not at all."""
-        self._engine.save(path)

@@ -158,6 +158,7 @@ def _by_torchscript(
 def _by_dynamo(
     wrapped: _Positional, inputs: Mapping[str, Tensor], dynamic: Dynamic, path: Path, names: Options
 ) -> None:
+    dynamic = {name: dynamic[name] for name in inputs}  # This exporter finds the outputs' axes itself.
     example = tuple(_without_ones(wrapped, inputs, dynamic))
     options: Options = {"dynamo": True, "verbose": False, "dynamic_shapes": (tuple(dynamic.values()),)}
     with redirect_stderr(io.StringIO()):  # A failure prints the graph so far.
@@ -184,19 +185,25 @@ def trace(
     path: Path,
     axes: Mapping[str, Iterable[int]] | None = None,
     torchscript_only: bool = False,
+    named_axes: Dynamic | None = None,
+    title: str | None = None,
 ) -> Any:
     """Writes `module` as it stands, so put it in evaluation mode first, and returns its result for `example`.
 
     Axis 0 of each input is dynamic, and so are its `axes`. The outputs are the result's tensors, in order.
+    `named_axes` gives all dynamic axes of some inputs and outputs, with their names. Messages call the
+    module by `title`, or else by its class.
     """
     inputs = _named_inputs(module, example)
     wrapped = _Positional(module, list(inputs) if isinstance(example, Mapping) else None)
-    dynamic = {
+    dynamic: dict[str, Mapping[int, str]] = {
         name: {axis: f"{name}_{axis}" for axis in (axes or {}).get(name, ())} | {0: "batch"}
         if tensor.dim()
         else {}
         for name, tensor in inputs.items()
     }
+    dynamic |= named_axes or {}
+    title = title or type(module).__name__
     failures: dict[Callable[..., None], RuntimeError] = {}
     with _EXPORTING, _quiet_and_unfused():
         # A module may write to its inputs, which are the caller's.
@@ -211,7 +218,7 @@ def trace(
             if _by_dynamo in failures:
                 warnings.warn(
                     f"PyTorch's newer exporter failed ({_first_line(failures[_by_dynamo])}), so the "
-                    f"attention in {type(module).__name__} may take only the length of the first batch",
+                    f"attention in {title} may take only the length of the first batch",
                     stacklevel=2,
                 )
             return result
@@ -219,6 +226,4 @@ def trace(
     advice = "" if torchscript_only else "; export it yourself, and pass the file's path"
     if advice and not find_spec("onnxscript"):
         advice = "; install onnxscript, which PyTorch's newer exporter needs"
-    raise RuntimeError(
-        f"PyTorch cannot export {type(module).__name__} to ONNX ({_first_line(failure)}){advice}"
-    ) from failure
+    raise RuntimeError(f"PyTorch cannot export {title} to ONNX ({_first_line(failure)}){advice}") from failure

@@ -24,7 +24,7 @@ def _alike(expected: Tensor, actual: Tensor) -> bool:
     return bool((ours - theirs).norm() <= _TOLERANCE * theirs.norm() + 1e-6)
 
 
-def _all_alike(expected: Sequence[Tensor], actual: Sequence[Tensor]) -> bool:
+def all_alike(expected: Sequence[Tensor], actual: Sequence[Tensor]) -> bool:
     return len(expected) == len(actual) and all(map(_alike, expected, actual))
 
 
@@ -44,7 +44,7 @@ def compared(batches: Iterable[Batch], call: Callable[[Batch], Any], traced: Onn
             continue
         expected = of_module(batch)
         # A module that draws random numbers differs from itself as well.
-        if not _all_alike(expected, list(map(torch.as_tensor, outputs))) and _all_alike(
+        if not all_alike(expected, list(map(torch.as_tensor, outputs))) and all_alike(
             expected, of_module(batch)
         ):
             raise ValueError(

@@ -75,6 +75,8 @@ class DetectionJudge final : public Judge {
             {Quantity::boxes_genuine, genuine_.value(), genuine_.least_likely(bars::boxes_genuine)}};
   }
 
+  std::optional<double> working_bar(Quantity) const override { return 1 - bars::working::most_lost; }
+
  private:
   BoxLayout layout_;
   Share found_;

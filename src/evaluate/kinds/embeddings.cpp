@@ -43,6 +43,10 @@ class EmbeddingJudge final : public Judge {
     return {mean, {Quantity::worst_cosine, 1 - distances_.most, bars::worst_cosine}};
   }
 
+  std::optional<double> working_bar(Quantity quantity) const override {
+    return quantity == Quantity::cosine ? std::optional(bars::working::cosine) : std::nullopt;
+  }
+
  private:
   std::size_t index_;
   int axis_;

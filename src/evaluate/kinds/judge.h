@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "data/driver.h"
 #include "evaluate/kinds/reading.h"
 
 namespace bitgauge::evaluation {
@@ -13,6 +14,8 @@ namespace bitgauge::evaluation {
 struct Pair {
   std::span<const Sample* const> expected;
   std::span<const Sample* const> actual;
+  /// Set for the first output of a decoder.
+  const data::Transcript* transcript = nullptr;
 };
 
 class Judge {
@@ -26,6 +29,10 @@ class Judge {
   virtual double tolerance() const = 0;
   /// With their bars. Empty if the samples held nothing to judge in this way.
   virtual std::vector<Measure> measures() const = 0;
+  /// The bar by which one of those tells a working model from a broken one, if it can.
+  virtual std::optional<double> working_bar(Quantity quantity) const = 0;
+  /// Adds the figures that belong to the whole model.
+  virtual void report(Comparison& /*comparison*/) const {}
 };
 
 /// Each is for the output at `index`. Logits are divided by the `temperature`.

@@ -51,6 +51,8 @@ class LabelJudge final : public Judge {
     return {agreement};
   }
 
+  std::optional<double> working_bar(Quantity) const override { return bars::working::label_agreement; }
+
  private:
   std::size_t index_;
   bool is_unordered_;

@@ -67,6 +67,7 @@ void some_rows(const Glimpse& output, int axis, const auto& body) {
 bool add_up_to_one(const Glimpse& output, int axis, bool as_logarithms) {
   Share rows;
   some_rows(output, axis, [&](const std::vector<double>& row) {
+    if (rows.value() < 1) return;
     double sum = 0;
     for (const double value : row) sum += as_logarithms ? std::exp(value) : value < 0 ? NAN : value;
     rows.add(row.size() > 1 && std::abs(sum - 1) < 5e-3);

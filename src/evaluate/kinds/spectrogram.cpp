@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "kernels/products.h"
+#include "formats/matrix.h"
 
 namespace bitgauge::evaluation {
 namespace {
@@ -36,11 +36,11 @@ Floats spectrogram(std::span<const float> waveform) {
   std::vector<float> windows(window * frames);
   for (std::int64_t frame = 0; frame < frames; ++frame) {
     for (std::int64_t time = 0; time < std::min(window, std::ssize(waveform) - frame * hop); ++time)
-      windows[time * frames + frame] = waveform[frame * hop + time];
+      windows[frame * window + time] = waveform[frame * hop + time];
   }
   std::vector<float> parts(frames * 2 * bands);
-  kernels::add_products({parts.data(), 2 * bands}, {windows.data(), frames}, {waves.data(), 2 * bands},
-                        {frames, 2 * bands, window});
+  formats::add_product({parts.data(), frames, 2 * bands}, {windows.data(), frames, window},
+                       {waves.data(), window, 2 * bands});
   Floats loudness{{1, frames, bands}, std::vector<float>(frames * bands)};
   // Loudness grows with about the root of the amplitude.
   for (std::size_t at = 0; at < loudness.values.size(); ++at)

@@ -24,17 +24,25 @@ function histogram({ seen, low, high }) {
 
 function timeBars(row, slowest) {
   const bar = (style, y, time) => shape("rect", { class: style, y, height: 7, width: (100 * (time ?? 0)) / slowest });
-  return strip(100, 16, "float above, INT8 below", bar("before", 0, row.float_ms), bar("after", 9, row.int8_ms));
+  return strip(100, 16, `float above, ${FORM} below`, bar("before", 0, row.float_ms), bar("after", 9, row.int8_ms));
 }
 
-/** Signal-to-noise along the network. Pointing at a layer names it, and the filter thins out the dots. */
-function errorChart(layers) {
-  const [height, left, right, top, bottom] = [220, 44, 16, 10, 24];
+/**
+ * Signal-to-noise along the network, with bars beneath if the layers have `bits`. Pointing at a layer names it and
+ * shows `tell(layer)`. The filter thins out the dots.
+ */
+function errorChart(layers, tell) {
+  const has = (value) => value !== null && value !== undefined;
+  const widths = [...new Set(layers.map((layer) => layer.bits).filter(has))];
+  const band = widths.length ? 64 : 0;
+  const [height, left, right, top, bottom] = [220 + band, 44, 16, 10, 24];
+  const bitsY = (bits) => height - bottom - ((band - 20) * bits) / 8;
   // An exact layer would flatten the rest, so it is drawn at the top.
-  const values = layers.flatMap((layer) => [layer.so_far_db, layer.alone_db]).filter((db) => db !== null && db < 100);
+  const values = layers.flatMap((layer) => [layer.so_far_db, layer.alone_db]).filter((db) => has(db) && db < 100);
   const low = values.length ? Math.max(-30, 10 * Math.floor(smallest(values) / 10)) : 0;
   const high = Math.max(low + 10, values.length ? 10 * Math.ceil(largest(values) / 10) : 100);
-  const y = (db) => top + (height - top - bottom) * (1 - (Math.min(Math.max(db, low), high) - low) / (high - low));
+  const y = (db) =>
+    top + (height - top - bottom - band) * (1 - (Math.min(Math.max(db, low), high) - low) / (high - low));
 
   const chart = shape("svg", { class: "chart", width: "100%", height, role: "img",
                                "aria-label": "Signal-to-noise of each layer, in the order of the network" });
@@ -46,12 +54,19 @@ function errorChart(layers) {
     const x = (index) => left + pitch * (index + 0.5);
     const points = (key, wanted) =>
       layers.flatMap((layer, index) =>
-        layer[key] !== null && wanted(layer) ? [`${x(index).toFixed(1)} ${y(layer[key]).toFixed(1)}`] : []);
+        has(layer[key]) && wanted(layer) ? [`${x(index).toFixed(1)} ${y(layer[key]).toFixed(1)}`] : []);
 
     chart.replaceChildren();
     for (let db = low; db <= high; db += high - low > 20 ? 10 : 5) {
       chart.append(shape("line", { class: "grid", x1: left, x2: width - right, y1: y(db), y2: y(db) }),
                    shape("text", { x: left - 6, y: y(db) + 4, "text-anchor": "end" }, `${db} dB`));
+    }
+    for (const bits of widths) {
+      const gap = pitch >= 4 ? 1 : 0;
+      const bar = (index) => `M${(left + pitch * index).toFixed(2)} ${bitsY(0)}V${bitsY(bits)}h${pitch - gap}V${bitsY(0)}z`;
+      const d = layers.map((layer, index) => (layer.bits === bits ? bar(index) : "")).join("");
+      chart.append(shape("path", { class: "bits", "data-bits": bits, d }),
+                   shape("text", { x: left - 6, y: bitsY(bits) + 4, "text-anchor": "end" }, `${bits} bits`));
     }
     const every = [1, 2, 5, 10, 20, 50, 100, 200, 500].find((step) => step * pitch >= 44) ?? 1000;
     for (let place = every; place <= layers.length; place += every)
@@ -69,8 +84,7 @@ function errorChart(layers) {
       const index = Math.min(Math.max(under, 0), layers.length - 1);
       const layer = layers[index];
       filled(cursor, { x1: x(index), x2: x(index), visibility: "visible" }, []);
-      readout.textContent = `${index + 1}. ${layer.name} (${layer.op_type}): ` +
-                            `${decibels(layer.alone_db)} alone, ${decibels(layer.so_far_db)} so far`;
+      readout.textContent = `${index + 1}. ${layer.name} (${layer.op_type}): ${tell(layer)}`;
     };
   }
 

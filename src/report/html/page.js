@@ -2,18 +2,28 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const add = (id, ...children) => document.getElementById(id).append(...children);
 const key = (text, style = "") => element("span", { class: `key ${style}` }, text);
 
+/** What the new model is called. */
+const FORM = data.blocks ? "blocks" : "INT8";
+const TITLE = data.blocks ? "Blocks" : "INT8";
+
+function leaveOut(id) {
+  for (const each of document.querySelectorAll(`#${id}, nav a[href="#${id}"]`)) each.remove();
+}
+
 const NAME = { title: "Node", value: (row) => row.name, show: path, style: "name" };
 const TYPE = { title: "Type", value: (row) => row.op_type, style: "wide" };
 
 function showHeadline({ verdict, float_model, int8_model, comparison }) {
   const card = (figure, words) => add("headline", element("div", {}, element("strong", {}, figure), words));
   const ratio = (value, better, worse) => card(`${Math.max(value, 1 / value).toFixed(2)}×`, value >= 1 ? better : worse);
-  card(verdict.status, "verdict");
+  card(verdict.status, comparison?.size_was_chosen ? "the check for a broken model" : "verdict");
   ratio(float_model.bytes / int8_model.bytes, "smaller", "larger");
   if (!comparison) return;
   ratio(comparison.speedup, "faster on this host", "slower on this host");
   const outputs = comparison.outputs.map((output) => output.sqnr_db);
-  if (outputs.length)
+  const divergence = comparison.prompt && comparison.outputs[0].measures.find(({ name }) => name === "divergence");
+  if (divergence) card(number(divergence.value), "divergence from float");
+  else if (outputs.length)
     card(decibels(smallest(outputs)), outputs.length > 1 ? "signal-to-noise, worst output" : "signal-to-noise");
   if (comparison.top1_agreement !== null)
     card(`${(100 * comparison.top1_agreement).toFixed(1)}%`, "top-1 agreement with float");
@@ -37,12 +47,30 @@ function showOutputs({ outputs }) {
 }
 
 function showChanges({ cause, changes }) {
+  if (!cause && data.blocks) return leaveOut("changes");
   if (!cause) return add("changes", note("Nothing: there was no search."));
   const words = { range: "another range", compensated: "compensated rounding", dynamic: "a dynamic range",
                   weights: "integer weights only", float: "float" };
   add("changes", note(`The first proposal failed the check: ${cause}.`),
       table(changes, [NAME, TYPE, { title: "Change", value: (row) => words[row.change] },
                       { title: "Why", value: (row) => row.reason }]));
+}
+
+function showBlocks({ blocks, summary }) {
+  if (!blocks?.length) return leaveOut("blocks");
+  const measured = summary.blocks.compensated ? "its output on the samples" : "its weights";
+  const count = (weights) => (weights ? weights.toLocaleString("en") : "shared");
+  add("blocks",
+      note(key("● Error", "orange"), ` is what each layer's own rounding does to ${measured}, as signal-to-noise; higher is better. `,
+           key("▮ Bits"), " are those of each weight."),
+      errorChart(blocks, (layer) => `${layer.bits} bits in blocks of ${layer.block}, ${decibels(layer.alone_db)}`),
+      table(blocks, [
+        NAME, TYPE,
+        { title: "Weights", value: (row) => row.weights, show: count, style: "number wide", worst: -1 },
+        { title: "Bits", value: (row) => row.bits, style: "number" },
+        { title: "Block", value: (row) => row.block, style: "number" },
+        { title: "Error", value: (row) => row.alone_db, show: decibels, style: "number" },
+      ], "Error"));
 }
 
 function showLayers({ layers, samples, errors_missing }) {
@@ -52,7 +80,7 @@ function showLayers({ layers, samples, errors_missing }) {
       note(`Signal-to-noise of each layer's output on ${samples} sample${samples === 1 ? "" : "s"}; higher is better. `,
            key("● Alone", "orange"), " is the error that the layer makes from exact inputs. ",
            key("━ So far"), " includes all that comes before it."),
-      errorChart(layers),
+      errorChart(layers, (layer) => `${decibels(layer.alone_db)} alone, ${decibels(layer.so_far_db)} so far`),
       table(layers, [
         NAME, TYPE,
         { title: "Output", value: (row) => row.output, show: path, style: "name wide" },
@@ -62,6 +90,7 @@ function showLayers({ layers, samples, errors_missing }) {
 }
 
 function showTensors({ tensors }) {
+  if (!tensors.length && data.blocks) return leaveOut("tensors");
   if (!tensors.length) return add("tensors", note("No activation has a fixed range."));
   const seen = (figure) => (row) => (row.seen ? figure(row.seen, row) : null);
   const between = (low, high) => `${number(low)}\u00a0… ${number(high)}`;
@@ -91,15 +120,15 @@ function showTimes({ times, batch, times_missing }) {
   const time = { show: milliseconds, style: "number", worst: -1 };
   add("times",
       note(`Each node's fastest run at batch ${batch}, on this host. They add up to ${total("float_ms")} in float and `,
-           key(`${total("int8_ms")} in INT8`), ". A dash marks a node that was fused into another."),
+           key(`${total("int8_ms")} in ${FORM}`), ". A dash marks a node that was fused into another."),
       table(times, [
         NAME, TYPE,
-        { title: "INT8 kernels", value: (row) => row.kernels, style: "wide" },
+        { title: data.blocks ? "Kernels with blocks" : "INT8 kernels", value: (row) => row.kernels, style: "wide" },
         { title: "Both", value: longer, show: (_, row) => timeBars(row, slowest), style: "picture wide", worst: -1 },
         { title: "Float", value: (row) => row.float_ms, ...time },
-        { title: "INT8", value: (row) => row.int8_ms, ...time },
+        { title: TITLE, value: (row) => row.int8_ms, ...time },
         { title: "Saved", value: (row) => (row.float_ms ?? 0) - (row.int8_ms ?? 0), ...time, worst: 1 },
-      ], "INT8"));
+      ], TITLE));
 }
 
 function showFloats({ float_nodes }) {
@@ -112,4 +141,5 @@ document.title = `${data.model}: bitgauge report`;
 add("model", data.model);
 showHeadline(data.summary);
 showSummary(data.text);
-for (const show of [showOutputs, showChanges, showLayers, showTensors, showTimes, showFloats]) show(data);
+for (const show of [showOutputs, showChanges, showBlocks, showLayers, showTensors, showTimes, showFloats])
+  show(data);

@@ -5,6 +5,7 @@
 
 #include "ir/operators.h"
 #include "targets/activations.h"
+#include "targets/cpu/blocks.h"
 #include "targets/cpu/fences.h"
 #include "targets/cpu/layers.h"
 #include "targets/offers.h"
@@ -112,6 +113,7 @@ std::string Cpu::objection_to_ranges(const ir::Model& model) const {
 }
 
 Offer Cpu::offer(Node& node, recipe::Rung rung, const ir::MayJoin& may_join) const {
+  if (rung == recipe::Rung::blocks) return offer_blocks(node);
   if (rung == recipe::Rung::static_ranges) return with_static_ranges(node, may_join);
   if (rung == recipe::Rung::dynamic_ranges) return with_dynamic_ranges(node, may_join);
   return node.is("Gather") ? offer_lookup(node) : with_weights_only(node, may_join);
@@ -129,6 +131,7 @@ formats::Format Cpu::format_of(const Step& step, const ir::Weight& weight) const
 
 std::vector<std::string> Cpu::write(ir::Model& model, const Layout& layout) const {
   std::vector<std::string> warnings = write_layers(model, layout);
+  write_blocks(model, layout);
   write_activations(model, layout);
   guide_optimiser(model, layout);
   return warnings;

@@ -34,7 +34,7 @@ class Writer {
       if (step.kind == Kind::weights) write_weights(step);
     }
     for (const Step& step : layout_.steps) {
-      if (step.kind == Kind::lookup) write_lookup(step);
+      if (step.kind == Kind::lookup && step.blocks.format.bits == 0) write_lookup(step);
     }
     if (saturating_.empty()) return {};
     return {fmt::format(

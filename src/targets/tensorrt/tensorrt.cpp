@@ -19,11 +19,13 @@ const Abilities& TensorRt::abilities() const {
                                    .rounds_results = false,
                                    .has_dynamic_ranges = false,
                                    .looks_up_integers = false,
-                                   .is_onnx_runtime = false};
+                                   .is_onnx_runtime = false,
+                                   .has_blocks = false};
   return abilities;
 }
 
 Offer TensorRt::offer(ir::Node& node, Rung rung, const ir::MayJoin& may_join) const {
+  if (rung == Rung::blocks) return "blocks are written for ONNX Runtime only";
   if (rung == Rung::dynamic_ranges) return "TensorRT has no dynamic ranges";
   if (rung == Rung::weights && node.is("Gather")) return offer_lookup(node);
   if (node.is_any({"Conv", "Gemm", "MatMul"}) ||

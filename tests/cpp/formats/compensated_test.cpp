@@ -13,7 +13,7 @@
 namespace bitgauge::formats {
 namespace {
 
-using Matrix = std::vector<std::vector<double>>;
+using Square = std::vector<std::vector<double>>;
 
 constexpr Format four_bits{.bits = 4};
 
@@ -35,9 +35,10 @@ struct Case {
   }
 
   Array<std::int8_t> round(const Executor& executor) const {
-    std::vector<SecondMoments> moments{SecondMoments(layout.size())};
-    moments[0].add(inputs, executor);
-    return Compensator(std::move(moments), executor).round(weight, layout, scales, four_bits, executor);
+    SecondMoments moments(layout.size());
+    moments.add(inputs, executor);
+    const Compensator compensator(std::move(moments), executor);
+    return round_compensated(weight, layout, scales, four_bits, {&compensator, 1}, executor);
   }
 
   double output_error(const Array<std::int8_t>& integers) const {
@@ -61,7 +62,7 @@ struct Case {
 };
 
 /// Sweeps out one row and column. Doing that for all of them inverts the matrix, but for its sign.
-void sweep(Matrix& matrix, std::size_t pivot) {
+void sweep(Square& matrix, std::size_t pivot) {
   const std::vector<double> row = matrix[pivot];
   for (std::size_t i = 0; i < row.size(); ++i) {
     for (std::size_t j = 0; j < row.size(); ++j) matrix[i][j] -= row[i] * row[j] / row[pivot];
@@ -74,7 +75,7 @@ void sweep(Matrix& matrix, std::size_t pivot) {
 Array<std::int8_t> round_by_the_book(const Case& given) {
   const std::int64_t size = given.layout.size();
   const std::int64_t rows = std::ssize(given.inputs) / size;
-  Matrix inverse(size, std::vector<double>(size));
+  Square inverse(size, std::vector<double>(size));
   double mean = 0;
   for (std::int64_t i = 0; i < size; ++i) {
     for (std::int64_t j = 0; j < size; ++j) {

@@ -108,7 +108,7 @@ def test_layers_that_go_back_to_float_are_the_original_layers(g, tmp_path, monke
 
 
 BAD_EDITS = {
-    'format" of layer "stem" must be one of static, dynamic, weights, float, but is "int4"':
+    'format" of layer "stem" must be one of static, dynamic, weights, float, blocks, but is "int4"':
         lambda r: layer(r, "stem").update(format="int4"),
     'layer "stem" cannot have the format "dynamic"': lambda r: layer(r, "stem").update(format="dynamic"),
     'layer "stem" has the unknown key "fromat"': lambda r: layer(r, "stem").update(fromat="float"),

@@ -15,12 +15,15 @@ def judge(tmp_path, monkeypatch):
     """Evaluates two models that give the arrays they are told to. `ending` leads from v to y in both."""
     monkeypatch.chdir(tmp_path)
 
-    def evaluate(expected, actual, *flags, ending="y = Identity(v)", name="y", **constants):
+    def evaluate(expected, actual, *flags, ending="y = Identity(v)", name="y", chosen=False, **constants):
         kind = "int64" if expected.dtype == np.int64 else "float"
         for path, values in (("a.onnx", expected), ("b.onnx", actual)):
             graph = f"g (int64[n] i) => ({kind}[] {name}) {{ v = Gather(table, i)  {ending} }}"
             table = values if kind == "int64" else np.float32(values)
-            onnx.save(parsed(graph, table=table, **constants), path)
+            model = parsed(graph, table=table, **constants)
+            if chosen and path == "b.onnx":
+                onnx.helper.set_model_props(model, {"bitgauge.size": "chosen"})
+            onnx.save(model, path)
         np.save("data.npy", np.arange(len(expected)))
         return summary_of("evaluate", "a.onnx", "b.onnx", "--data", "data.npy", *flags)
 
@@ -62,6 +65,55 @@ def test_the_kind_is_told_from_the_graph_and_the_values(g, judge, shape, scale, 
     for noise, status in ((1e-3, "passed"), (0.7, "failed")):
         summary = judge(values, values + g.normal(*values.shape, scale=noise * scale), **form)
         assert (only(summary)["kind"], summary["verdict"]["status"]) == (kind, status)
+
+
+@pytest.mark.parametrize(
+    ("shape", "scale", "form"),
+    [
+        ((10,), 4, {"ending": "y = Softmax(v)"}),
+        ((10,), 4, {"ending": "y = Sigmoid(v)"}),
+        ((7, 50), 3, layer(50)),
+        ((7, 50), 0.8, {"ending": "y = LogSoftmax(v)"}),
+        ((32,), 1, {"ending": "n = ReduceL2<axes=[1]>(v)  y = Div(v, n)"}),
+        ((1, 9, 9), 4, {"ending": "y = Sigmoid(v)"}),
+        ((3, 9, 9), 1, {}),
+    ],
+)
+def test_a_chosen_size_fails_only_a_broken_model(g, judge, shape, scale, form):
+    values = g.normal(32, *shape, scale=scale)
+    coarse = values + g.normal(*values.shape, scale=0.25 * scale)
+    usual, chosen = (judge(values, coarse, chosen=chosen, **form) for chosen in (False, True))
+    assert (usual["verdict"]["status"], usual["comparison"]["size_was_chosen"]) == ("failed", False)
+    assert (chosen["verdict"]["status"], chosen["comparison"]["size_was_chosen"]) == ("passed", True)
+    assert figures(only(chosen)) == figures(only(usual))
+    assert "checked only for being broken" in chosen["verdict"]["text"]
+
+    coarse.flat[5] = np.nan
+    for broken in (np.roll(values, 1, axis=0), coarse):
+        verdict = judge(values, broken, chosen=True, **form)["verdict"]
+        assert verdict["status"] == "failed"
+        assert "it is broken" in verdict["text"]
+
+
+def test_a_chosen_size_may_lose_some_labels_but_not_half(g, judge):
+    labels = g.random.integers(0, 2, (40, 8))
+    for wrong, status in ((2, "passed"), (4, "failed")):
+        assert judge(labels, labels ^ (np.arange(8) < wrong), chosen=True)["verdict"]["status"] == status
+    assert "wide bars" in bitgauge("evaluate", "a.onnx", "b.onnx", "--data", "data.npy").stdout
+
+
+def test_long_rows_with_masked_values_are_measured_as_short_ones(g, judge):
+    expected = g.normal(32, 11, 45, scale=2)
+    actual = expected + g.normal(32, 11, 45, scale=0.1)
+    expected[:, 3, 7] = actual[:, 3, 7] = -np.inf
+    actual[2, 5, 1] = np.inf
+    flags = ("--output-kind", "y=signal")
+    long = only(judge(expected, actual, *flags))
+    # With the channels first, a row is not contiguous.
+    turned = (each.transpose(0, 2, 1)[..., None] for each in (expected, actual))
+    strided = only(judge(*turned, *flags))
+    assert figures(long) == pytest.approx(figures(strided))
+    assert (figures(long)["non_finite"], long["cosine"]) == (1, pytest.approx(strided["cosine"]))
 
 
 @pytest.mark.parametrize("shape", [(10,), (7, 10)])

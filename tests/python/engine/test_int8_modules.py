@@ -6,6 +6,7 @@ import transformers
 
 import bitgauge
 from bench.runtime import kernels, sqnr
+from bitgauge.torch._trace import trace
 from support.graphs import run
 
 pytestmark = pytest.mark.filterwarnings(
@@ -135,3 +136,18 @@ class Sampling(torch.nn.Linear):
 def test_a_module_that_draws_random_numbers_is_not_taken_for_one_that_branches():
     engine = bitgauge.init_inference(Sampling(16, 16), dtype=torch.int8, calibration=[torch.randn(32, 16)])
     assert engine.summary["verdict"]["status"] == "passed"
+
+
+@pytest.mark.filterwarnings("ignore:quantize. ")
+def test_int4_serves_any_module_and_a_file_without_data(tmp_path):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(256, 256), torch.nn.ReLU(), torch.nn.Linear(256, 128))
+    x = torch.randn(64, 256)
+    with pytest.raises(ValueError, match="dtype int4 needs calibration"):
+        bitgauge.init_inference(module, "int4")
+    trace(module.eval(), x, tmp_path / "float.onnx")
+    for model, data in (module, [x]), (tmp_path / "float.onnx", None):
+        engine = bitgauge.init_inference(model, torch.int4, calibration=data)
+        assert 15 < sqnr(module(x).detach().numpy(), engine(x).numpy()) < 32
+        engine.save(tmp_path / "kept.onnx")
+        assert kernels(tmp_path / "kept.onnx")["MatMulNBits"] == 2

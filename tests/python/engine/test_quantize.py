@@ -139,3 +139,53 @@ def test_output_kinds_are_a_dict(model, samples, tmp_path):
     ):
         with pytest.raises(error, match=words):
             bitgauge.quantize(model, samples, tmp_path / "out.onnx", output_kinds=given)
+
+
+def test_without_data_the_working_folder_is_not_read(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "notes.txt").write_text("These are no samples.")
+    with pytest.warns(UserWarning, match="no data"):
+        assert bitgauge.quantize(model, None, "out.onnx")["verdict"]["status"] == "unchecked"
+
+
+@pytest.fixture
+def wide_model(tmp_path):
+    g = Graph()
+    hidden = g.Tanh(g.MatMul(g.input(("n", 256), "x"), g.normal(256, 256) / 16))
+    onnx.save(g.model(g.MatMul(hidden, g.normal(256, 256))), tmp_path / "wide.onnx")
+    np.save(tmp_path / "data.npy", g.normal(64, 256))
+    return tmp_path / "wide.onnx"
+
+
+@pytest.mark.parametrize(
+    ("keywords", "flags"),
+    [
+        ({"bits": 4, "block": 64}, ("--bits", 4, "--block", 64)),
+        ({"max_size": "120kB"}, ("--max-size", "120kB")),
+        ({"max_size": 120_000}, ("--max-size", "120kB")),
+    ],
+)
+def test_blocks_are_those_of_the_command(wide_model, tmp_path, keywords, flags):
+    summary_of(
+        "quantize", wide_model, "--data", tmp_path / "data.npy", "-o", tmp_path / "command.onnx", *flags
+    )
+    bitgauge.quantize(wide_model, np.load(tmp_path / "data.npy"), tmp_path / "out.onnx", **keywords)
+    assert (tmp_path / "out.onnx").read_bytes() == (tmp_path / "command.onnx").read_bytes()
+    assert (tmp_path / "out.onnx").stat().st_size <= 120_000
+
+
+@pytest.mark.parametrize(
+    ("keywords", "kind", "message"),
+    [
+        ({"bits": 5}, ValueError, "^bits must be"),
+        ({"bits": "4"}, TypeError, "^bits must be an integer"),
+        ({"bits": 4, "block": 7}, ValueError, "^block must be"),
+        ({"max_size": "large"}, ValueError, "^max_size .*large"),
+        ({"max_size": -1}, ValueError, "^max_size .*-1"),
+        ({"max_size": 1e6}, TypeError, "^max_size must be an integer"),
+        ({"max_size": 1000}, (ValueError, RuntimeError), "(?<!-)max_size"),
+    ],
+)
+def test_errors_about_blocks_name_the_keywords(wide_model, tmp_path, keywords, kind, message):
+    with pytest.raises(kind, match=message):
+        bitgauge.quantize(wide_model, tmp_path / "data.npy", tmp_path / "out.onnx", **keywords)

@@ -12,11 +12,17 @@ import bitgauge.torch
 from bitgauge._engine import OnnxEngine
 from bitgauge.torch._engine import ModuleEngine
 from bitgauge.torch._int8_engine import Int8Engine
+from bitgauge.torch._language.engine import LanguageEngine
 
 LIST = Path(__file__).with_name("public_surface.txt")
 MODULES = (bitgauge, bitgauge.torch, bitgauge.oneflow)
 #: `init_inference` returns these. Their methods are public, but not their names or constructors.
-ENGINES = {"onnx_engine": OnnxEngine, "module_engine": ModuleEngine, "int8_engine": Int8Engine}
+ENGINES = {
+    "onnx_engine": OnnxEngine,
+    "module_engine": ModuleEngine,
+    "int8_engine": Int8Engine,
+    "language_engine": LanguageEngine,
+}
 
 
 def call(name, function):

@@ -47,7 +47,13 @@ GIVEN = {
         pixels = ids = mask = ids_i = mask_i = np.ones((2, 4))
         i = 0
     """,
-    "engine.md": "import transformers",
+    "engine.md": """
+        import transformers
+        sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 4}
+        tiny = transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=64, **sizes))
+        for part in tiny, transformers.AutoTokenizer.from_pretrained("encoder"):
+            part.save_pretrained("checkpoint")
+    """,
 }
 
 #: The same for C++. The whole programs of cpp.md are built and run by the tests of packages.
@@ -141,6 +147,7 @@ def folder(tmp_path):
     shutil.copytree(tmp_path / "photos", tmp_path / "validation")
     (tmp_path / "labels.csv").write_text("".join(f"{number}.png,{number % 10}\n" for number in range(16)))
     add_text_model(tmp_path, g.random)
+    published.language_model(tmp_path / "smollm2-onnx")
     return tmp_path
 
 

@@ -176,7 +176,7 @@ def test_a_chosen_runtime_comes_before_the_packages(venv, small):
 
 def test_it_is_tagged_for_any_recent_linux_and_stays_small(wheel):
     assert int(re.search(r"-manylinux_2_(\d+)_", wheel.name)[1]) <= 35
-    assert wheel.stat().st_size < 40e6
+    assert wheel.stat().st_size < 60e6
 
 
 def test_its_binaries_export_nothing_and_name_no_folder_of_ours(unpacked):

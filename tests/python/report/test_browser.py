@@ -85,7 +85,7 @@ def test_names_stay_text(report):
 def test_tables_sort_and_filter(report):
     g = Graph()
     names = [f"layer{index}" for index in range(30)]
-    page = report(chain(g, names), g.normal(8, 32)).page
+    page = report(chain(g, names), g.normal(8, 32), "--mode", "static").page
     seen = browse(
         page,
         """

@@ -209,7 +209,7 @@ def _decoder(seed, is_whisper, has_past):
     return g.graph()
 
 
-def _merged(first, later):
+def merged(first, later):
     """As Optimum merges them: one copy of each weight in the outer graph, and an If."""
     weights, branches = {}, {}
     for side, (name, graph) in enumerate({"no_past": first, "with_past": later}.items()):
@@ -240,7 +240,7 @@ def _save_pipeline(folder, encoder, decoder_files, is_whisper):
     folder.mkdir(parents=True, exist_ok=True)
     _save(encoder.graph(), folder / "encoder_model.onnx")
     first, later = (_decoder(encoder.seed, is_whisper, has_past) for has_past in (False, True))
-    graphs = dict(zip(DECODERS, (first, later, _merged(first, later)), strict=True))
+    graphs = dict(zip(DECODERS, (first, later, merged(first, later)), strict=True))
     for name in decoder_files:
         _save(graphs[name], folder / f"{name}.onnx")
 

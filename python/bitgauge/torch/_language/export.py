@@ -1,0 +1,146 @@
+"""Writes a causal language model with its cache, under Optimum's names, and compares the two."""
+
+import copy
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+
+from bitgauge.torch._int8_engine import in_float32_on_cpu
+from bitgauge.torch._language.decoder import Decoder, Layout, counted_positions, store, tensors_in
+from bitgauge.torch._trace import trace
+from bitgauge.torch._trace_check import all_alike
+
+#: Takes tokens, a mask, positions and a cache, and gives logits.
+Run = Callable[[Tensor, Tensor | None, Tensor | None, Any], Tensor]
+
+_NEW, _PAST, _TOTAL = "sequence_length", "past_sequence_length", "past_sequence_length + sequence_length"
+_PADDED = ((1, 1, 1, 1, 1, 1), (0, 0, 0, 0, 1, 1), (0, 1, 1, 1, 1, 1))
+
+
+def exportable(module: Any) -> Any:
+    """The module in float32 on the CPU, with an attention that ONNX can spell; a copy if it is not so."""
+    exact: Any = in_float32_on_cpu(module)
+    if exact.config._attn_implementation not in ("eager", "sdpa"):
+        exact = copy.deepcopy(module) if exact is module else exact
+        exact.set_attn_implementation("eager")
+    return exact
+
+
+def _call(module: Any, ids: Tensor, mask: Tensor | None, positions: Tensor | None, cache: Any) -> Any:
+    given = {"attention_mask": mask, "position_ids": positions, "past_key_values": cache}
+    named = {name: each for name, each in given.items() if each is not None}
+    with torch.no_grad():
+        return module(input_ids=ids, use_cache=True, return_dict=True, **named)
+
+
+def _tokens(vocabulary: int, *shape: int) -> Tensor:
+    return torch.randint(vocabulary, shape, generator=torch.Generator().manual_seed(shape[-1]))
+
+
+def _cache_shapes(module: Any, cache: Any) -> tuple[tuple[int, int], ...]:
+    kinds = {type(each) for each in cache.layers} if type(cache) is DynamicCache else {type(cache)}
+    others = sorted(each.__name__ for each in kinds - {DynamicLayer, DynamicSlidingWindowLayer})
+    tensors = [] if others else tensors_in(cache)
+    if not tensors or any(each is None or each.dim() != 4 for each in tensors):
+        what = "has none" if cache is None else f"keeps {others[0] if others else 'other tensors'}"
+        raise ValueError(
+            f"init_inference: a quantized language model needs a cache of plain keys and values in every "
+            f"layer, but {type(module).__name__} {what}; run it in a float dtype"
+        )
+    return tuple((each.shape[1], each.shape[3]) for each in tensors)
+
+
+def _longest(config: Any) -> int | None:
+    rope = getattr(config, "rope_parameters", None) or {}
+    limits = []
+    for each in [rope] if "rope_type" in rope else filter(None, rope.values()):  # By the type of layer.
+        if each["rope_type"] == "longrope":
+            limits.append(each["original_max_position_embeddings"])
+        elif "dynamic" in each["rope_type"]:
+            limits.append(config.max_position_embeddings)
+    return min(limits, default=None)
+
+
+def _comparable(logits: Tensor, mask: Tensor) -> Tensor:
+    """Of the real tokens, and without their mean, which changes no probability and can dwarf the rest."""
+    real = logits[mask[:, -logits.shape[1] :].bool()]
+    return real - real.mean(1, keepdim=True)
+
+
+def layout_of(module: Any) -> Layout:
+    vocabulary = len(module.get_input_embeddings().weight)
+    mask = torch.tensor(_PADDED)
+    ids = _tokens(vocabulary, *mask.shape)
+    plain = _call(module, ids, mask, None, None)
+    cache = _cache_shapes(module, plain.get("past_key_values", plain.get("cache_params")))
+    in_a_row = _call(module, ids, mask, counted_positions(torch.ones_like(mask)), None)
+    skips_padding = not all_alike([_comparable(plain.logits, mask)], [_comparable(in_a_row.logits, mask)])
+    return Layout(cache, vocabulary, skips_padding, _longest(module.config.get_text_config(decoder=True)))
+
+
+class _WithFlatCache(torch.nn.Module):
+    def __init__(self, module: Any, layout: Layout) -> None:
+        super().__init__()
+        self.model, self.past, self.present = module, layout.names("past_key_values"), layout.names("present")
+
+    def forward(self, **inputs: Tensor) -> dict[str, Tensor]:
+        cache = DynamicCache()
+        store(cache, [inputs[name] for name in self.past])
+        result = _call(
+            self.model, inputs["input_ids"], inputs["attention_mask"], inputs["position_ids"], cache
+        )
+        return {"logits": result.logits} | dict(zip(self.present, tensors_in(cache), strict=True))
+
+
+def export(module: Any, layout: Layout, path: Path) -> None:
+    """Beyond 2 GB, the weights go into files beside `path`."""
+    # Several tokens on a filled cache take the general branches, which serve one token and no cache too.
+    rows, length, past = 2, 3, 4
+    mask = torch.ones(rows, past + length, dtype=torch.int64)
+    flat = _WithFlatCache(module, layout)
+    example = {
+        "input_ids": _tokens(layout.vocabulary, rows, length),
+        "attention_mask": mask,
+        "position_ids": counted_positions(mask)[:, past:].clone(),
+    } | dict(zip(flat.past, layout.zeros(rows, past), strict=True))
+    lengths = {"input_ids": (1, _NEW), "attention_mask": (1, _TOTAL), "position_ids": (1, _NEW)}
+    lengths |= dict.fromkeys(flat.past, (2, _PAST)) | dict.fromkeys(flat.present, (2, _TOTAL))
+    lengths["logits"] = (1, _NEW)
+    axes = {name: {0: "batch_size", axis: word} for name, (axis, word) in lengths.items()}
+    with warnings.catch_warnings():
+        # They warn of what `compare` finds out.
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
+        warnings.filterwarnings("ignore", "Exporting aten::index")
+        trace(flat, example, path, named_axes=axes, title=type(module).__name__)
+
+
+def _trials(run: Run, new_cache: Callable[[], Any], vocabulary: int) -> Iterator[Tensor]:
+    for mask in torch.ones(1, 9, dtype=torch.int64), torch.tensor(_PADDED):
+        cache = new_cache()
+        yield _comparable(run(_tokens(vocabulary, *mask.shape), mask, None, cache), mask)
+        mask = torch.nn.functional.pad(mask, (0, 1), value=1)
+        yield _comparable(run(_tokens(vocabulary, len(mask), 1), mask, None, cache), mask)
+
+
+def compare(module: Any, exported: Decoder, vocabulary: int) -> None:
+    """Raises ValueError unless the export follows the module at other sizes than it was traced at."""
+    expected = _trials(
+        lambda *inputs: _call(module, *inputs).logits, lambda: DynamicCache(config=module.config), vocabulary
+    )
+    actual = _trials(exported, DynamicCache, vocabulary)
+    for trial in ("a prompt", "a step on its cache", "a padded batch", "a step of a padded batch"):
+        logits = next(expected)
+        try:
+            cause = None if all_alike([logits], [next(actual)]) else "gives other logits than the module"
+        except RuntimeError as error:
+            cause = f"fails ({error})"
+        if cause:
+            raise ValueError(
+                f"init_inference: on {trial}, the export of {type(module).__name__} {cause}. A Python branch "
+                "or loop probably depends on a tensor's values or size; run the model in a float dtype"
+            )

@@ -1,0 +1,1 @@
+bitgauge_add_layer(blocks bitgauge_search)

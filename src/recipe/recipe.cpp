@@ -1,0 +1,13 @@
+#include "recipe/recipe.h"
+
+namespace bitgauge::recipe {
+
+bool Blocks::operator==(const Blocks& other) const {
+  if (format != other.format || rounded_for != other.rounded_for) return false;
+  if (bytes == other.bytes || bytes == nullptr || other.bytes == nullptr) return bytes == other.bytes;
+  return bytes->read([&](std::string_view ours) {
+    return other.bytes->read([&](std::string_view theirs) { return ours == theirs; });
+  });
+}
+
+}  // namespace bitgauge::recipe
