@@ -95,7 +95,8 @@ class Rounder {
     Moments moments = gather_moments(*readers[0].weight, readers.size() == 1 ? residual_of(node) : nullptr,
                                      mask_for(node), wants_drift, runs, executor_);
     if (task_.finds_outliers && !node.is("Conv")) {
-      for (const Layer& reader : readers) reader.unit->outliers = moments.outlying.outliers();
+      const std::vector<std::int64_t> outliers = moments.outlying.outliers();
+      for (const Layer& reader : readers) reader.unit->outliers = outliers;
     }
     moments.leave_out(readers[0].unit->outliers);
     const formats::Compensator compensator(std::move(moments.inputs), executor_, doubt);
@@ -145,6 +146,7 @@ Floats floats_of(const Unit& unit, const Dims& shape, const formats::FilterLayou
   Floats weight{shape, unit.blocks.bytes->read([&](std::string_view bytes) {
                   return dequantize(bytes, layout, unit.blocks.format);
                 })};
+  if (unit.outliers.empty()) return weight;
   const Floats exact = unit.constant().blob->read(
       [&](std::string_view bytes) { return weights_of_inputs(bytes, unit.layout, unit.outliers); });
   for (std::int64_t at = 0; at < std::ssize(exact.values); ++at)

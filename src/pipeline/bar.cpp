@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/fail.h"
+#include "pipeline/options.h"
 #include "report/verdict_words.h"
 
 namespace bitgauge::pipeline {
@@ -38,7 +39,7 @@ evaluation::Effort effort_for(const QuantizeOptions& options, const data::Datase
           .unseen = unseen,
           .most = wants_certainty ? std::max(least, most_samples_in_doubt / worth) : least,
           .gives_up = mends(options),
-          .tokens = options.bits == 4 || options.max_size ? least * tokens_of_a_sample : 0};
+          .tokens = chooses_size(options) ? least * tokens_of_a_sample : 0};
 }
 
 void give_up(const Comparison& comparison, const Budget& budget) {

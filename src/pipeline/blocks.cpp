@@ -11,6 +11,7 @@
 #include "formats/blocks.h"
 #include "ir/files.h"
 #include "passes/random_numbers.h"
+#include "pipeline/options.h"
 #include "plan/plan.h"
 #include "recipe/json.h"
 
@@ -57,7 +58,7 @@ BlockPlanner::BlockPlanner(const QuantizeOptions& options, const ir::Model& prep
   for (recipe::Entry& entry : rest_.layers) {
     if (entry.rung == recipe::Rung::weights) entry.reason = "blocks do not suit it";
   }
-  rest_.size_was_chosen = options.bits == 4 || options.max_size;
+  rest_.size_was_chosen = chooses_size(options);
   passes::fix_random_numbers(model_);
   model_.tidy();
   units_ = blocks::find_units(model_, rest_);

@@ -25,6 +25,9 @@ inline bool asks_for_blocks(const QuantizeOptions& options) {
 /// null.
 const char* find_option_for_ranges(const QuantizeOptions& options);
 
+/// The user then accepts what that size costs.
+inline bool chooses_size(const QuantizeOptions& options) { return options.bits == 4 || options.max_size; }
+
 /// "105MB", "1.5 GiB" or "4096". `option` is what an error calls it.
 std::uintmax_t parse_byte_count(std::string_view option, std::string_view text);
 

@@ -106,7 +106,7 @@ class Writer {
       if (group.size() >= fewest_joined) {
         write_joined(group);
       } else {
-        for (const Product& product : group) write_product(product);
+        for (const auto& [node, stored] : group) write_product(*node, *stored);
       }
     }
   }
@@ -228,7 +228,7 @@ class Writer {
     split.set("axis", std::int64_t{-1});
     for (int index = 1; index < std::ssize(outputs); ++index) model_.set_output(split, index, outputs[index]);
     Stored stored = joined(products);
-    write_product({&first, &stored});
+    write_product(first, stored);
   }
 
   // The node gets zeros in their place, and a small float product is added to its result.
@@ -257,9 +257,7 @@ class Writer {
   // If the integers are constant, ONNX Runtime 1.24 packs them with whichever scales and zero points are
   // constants of the node's own graph, and silently does without any others. So those are made there, by
   // nodes that it folds. With its optimiser off they are not folded, but then the Identity stays too.
-  void write_product(const Product& product) {
-    ir::Node& node = *product.node;
-    Stored& stored = *product.stored;
+  void write_product(ir::Node& node, Stored& stored) {
     ir::Graph& graph = *node.graph;
     const Parts& parts = parts_of(stored);
     take_off_bias(node);
