@@ -75,7 +75,7 @@ install(FILES ${PROJECT_BINARY_DIR}/bitgauge-config.cmake ${PROJECT_BINARY_DIR}/
 install(DIRECTORY include/bitgauge TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 install(DIRECTORY licenses TYPE DOC)
-foreach(program bitgauge bitgauge_mpi)
+foreach(program bitgauge bitgauge_mpi bitgauge_operator_library)
   if(TARGET ${program})
     set_target_properties(${program} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
     set_property(TARGET ${program} APPEND PROPERTY INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR} ${CMAKE_BUILD_RPATH})

@@ -50,6 +50,7 @@ endforeach()
 install(FILES python/_bitgauge_command.py DESTINATION .)
 if(TARGET bitgauge)
   bitgauge_install_in_wheel(bitgauge bitgauge/bin)
+  bitgauge_install_in_wheel(bitgauge_operator_library bitgauge/bin)
 endif()
 
 # The terms of the static CUDA runtime differ between releases, so they come from the toolkit that supplies it.

@@ -114,11 +114,16 @@ def dinov2() -> Path:
     return _transformer("facebook/dinov2-small", "", inputs, ["pooler_output"], {0: "batch"})
 
 
-def _text_model(name: str, task: str) -> Path:
+def _text_model(name: str, task: str, output: str = "logits") -> Path:
     # The example is padded, or the trace could leave the mask out.
     mask = torch.tensor([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
     inputs = {"input_ids": 1000 * mask, "attention_mask": mask}
-    return _transformer(name, task, inputs, ["logits"], {0: "batch", 1: "tokens"})
+    return _transformer(name, task, inputs, [output], {0: "batch", 1: "tokens"})
+
+
+def bert() -> Path:
+    """BERT-base, which gives a state for each token."""
+    return _text_model(BERT, "", "last_hidden_state")
 
 
 def distilbert() -> Path:

@@ -79,7 +79,7 @@ def speed_over_float(subject: Subject) -> Row:
 
     paths = {"ours": subject.quantized, "float": subject.model}
     times = race({side: partial(run_all, session(path)) for side, path in paths.items()}, 5)
-    return speed_row(f"{subject.name}: speed beside float, two runs", times["ours"], times["float"])
+    return speed_row(f"{subject.name}: speed beside float, two runs", times["ours"], times["float"], 0.97)
 
 
 def search_row(subject: Subject, summary: Mapping[str, Any]) -> Row:

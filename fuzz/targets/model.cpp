@@ -66,7 +66,9 @@ void run(std::string_view bytes) {
   passes::prepare(model);
   // The length chooses the options, so that an input stays an ordinary model.
   plan::Options options{static_cast<Target>(bytes.size() % 3)};
-  if (bytes.size() % 5 == 0 && options.target != Target::tensorrt) options.mode = Mode::dynamic;
+  if (bytes.size() % 11 == 0) options.target = bytes.size() % 2 == 0 ? Target::openvino : Target::injected;
+  if (bytes.size() % 5 == 0 && targets::get(options.target).abilities().has_dynamic_ranges)
+    options.mode = Mode::dynamic;
   if (bytes.size() % 7 == 0) options.mode = Mode::weights;
   calibration::Calibration calibration;
   if (options.mode == Mode::calibrated) {
@@ -85,6 +87,7 @@ void run(std::string_view bytes) {
     require(recipe::from_json(text_of_recipe, "its text") == recipe, "a recipe reads back as it was");
     targets::Rescaled rescaled(std::move(model), recipe);
     targets::write(rescaled.model, lay_out(rescaled, recipe), recipe.target);
+    targets::get(recipe.target).tune(rescaled.model);
     save(rescaled.model, output, false);
   } catch (const Error& error) {
     require(false, std::string("the planner's recipe can be carried out, but: ") + error.what());

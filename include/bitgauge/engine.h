@@ -20,6 +20,8 @@ struct EngineOptions {
   Device device;
   /// 0 is one for each core.
   int threads = 0;
+  /// Whether bitgauge's own operators replace what they can of an INT8 model. They need the CPU.
+  bool inject = false;
 };
 
 /// An ONNX model on ONNX Runtime. Every method may be called from several threads at once.
@@ -36,6 +38,8 @@ class InferenceEngine {
   const std::vector<std::string>& input_names() const;
   /// The outputs that are tensors of numbers, in the order in which `run` returns them.
   const std::vector<std::string>& output_names() const;
+  /// Empty without `EngineOptions::inject`, and for a model in which nothing could be replaced.
+  const Injected& injected() const;
 
   /// `inputs` are in the order of `input_names`, with any strides. A wrong count or shape throws ValueError,
   /// and a wrong type or device TypeError.

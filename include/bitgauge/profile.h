@@ -36,6 +36,8 @@ struct ProfileOptions {
   /// Where to write a trace of the nodes; may be empty.
   std::filesystem::path trace;
   Progress progress;
+  /// As `EngineOptions::inject`. It is an Error if it changes neither model.
+  bool inject = false;
 };
 
 struct Latency {
@@ -103,6 +105,8 @@ struct ProfileSummary {
   std::optional<DataSummary> data;
   std::vector<BatchProfile> batches;
   std::optional<FileSummary> trace;
+  /// For each model; empty without `ProfileOptions::inject`.
+  std::vector<Injected> injected;
 };
 
 /// Warms the models up and times them in turn. Throws Error.

@@ -1,4 +1,4 @@
-// The pipelines behind `bitgauge quantize`, `calibrate` and `evaluate`. They throw Error.
+// The pipelines behind `bitgauge quantize`, `calibrate`, `evaluate` and `inject`. They throw Error.
 #pragma once
 
 #include <cstdint>
@@ -66,6 +66,8 @@ struct QuantizeOptions {
   std::optional<int> block;
   /// The most bytes that the model's files may take. Each layer then gets the bits that it is worth.
   std::optional<std::uintmax_t> max_size;
+  /// Whether an encoder's attention, normalisation and GELU become ONNX Runtime's own operators.
+  bool fuse = false;
 };
 
 /// Calibrates, and writes the INT8 model whole or not at all. In `Mode::automatic` or with a budget, a model
@@ -96,5 +98,15 @@ struct EvaluateOptions {
 };
 
 EvaluateSummary evaluate(const EvaluateOptions& options);
+
+struct InjectOptions {
+  std::filesystem::path model;
+  std::filesystem::path output;
+  Progress progress;
+};
+
+/// Writes an INT8 model with bitgauge's own operators, for a session that registers their library. A model in
+/// which nothing can be replaced is an Error.
+InjectSummary inject(const InjectOptions& options);
 
 }  // namespace bitgauge

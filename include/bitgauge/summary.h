@@ -92,6 +92,9 @@ struct Fusions {
   std::int64_t normalisations = 0;
 };
 
+/// How many nodes of each of bitgauge's own operators a model has been given.
+using Injected = std::map<std::string, std::int64_t>;
+
 /// What became of a model whose weights are stored in blocks.
 struct BlockSummary {
   struct Layer {
@@ -136,6 +139,9 @@ struct QuantizeSummary {
   /// The files of a model's folder that the new folder lacks, such as other forms of the same weights.
   std::vector<std::filesystem::path> left_out;
   std::optional<BlockSummary> blocks;
+  /// What `QuantizeOptions::fuse` did to an encoder, or else what it would do.
+  Fusions encoder_fusions;
+  bool is_fused = false;
 };
 
 struct CalibrateSummary {
@@ -146,6 +152,12 @@ struct CalibrateSummary {
   Shard shard;
   std::int64_t tensors = 0;
   Milliseconds calibration_time{};
+};
+
+struct InjectSummary {
+  FileSummary model;
+  FileSummary output;
+  Injected injected;
 };
 
 struct EvaluateSummary {

@@ -9,6 +9,8 @@ enum class Target : std::uint8_t {
   portable,  ///< Any CPU: weights stay within ±64 wherever sums of products could saturate.
   vnni,      ///< x86 with VNNI, and Arm: weights use ±127.
   tensorrt,  ///< NVIDIA TensorRT: symmetric int8 activations and float biases.
+  openvino,  ///< Intel OpenVINO on a CPU: only the inputs of layers are rounded.
+  injected,  ///< ONNX Runtime with bitgauge's own operators, on x86.
 };
 
 /// When the ranges of activations are found, if ever.

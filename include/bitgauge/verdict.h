@@ -130,6 +130,8 @@ struct Comparison {
   std::optional<TokenFigures> steps;
   /// Whether the user chose the model's size. The bars then only tell a working model from a broken one.
   bool size_was_chosen = false;
+  /// False if the model's target is another runtime than the one that gave the times.
+  bool timed_on_target = true;
 };
 
 struct Verdict {

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from bitgauge._compiler.function import Elementwise, elementwise
 from bitgauge._inference import init_inference
+from bitgauge._inject import inject, operator_library
 
 if TYPE_CHECKING:
     from bitgauge._images import ImageFolder
@@ -36,5 +37,7 @@ __all__ = [
     "SketchObserver",
     "elementwise",
     "init_inference",
+    "inject",
+    "operator_library",
     "quantize",
 ]

@@ -7,7 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bitgauge._quantize import input_capsule, quantize
 
@@ -18,29 +18,39 @@ def _remove(folder: str, owner: int) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+class Placement(NamedTuple):
+    """Where and how a model runs."""
+
+    device: str = "cpu"
+    threads: int = 0
+    inject: bool = False
+
+
 class OnnxEngine:
     """Runs an ONNX model on ONNX Runtime. Several threads may call it at once."""
 
-    def __init__(self, path: Path, device: str, threads: int) -> None:
+    def __init__(self, path: Path, placement: Placement) -> None:
         from bitgauge import _onnx
 
-        self._engine = _onnx.Engine(path, device, threads)
+        self._engine = _onnx.Engine(path, *placement)
         self._path = path.absolute()
         self._sources: list[Path] = []
         self.input_names: list[str] = self._engine.input_names
         self.output_names: list[str] = self._engine.output_names
+        #: How many nodes of each of bitgauge's own operators the model was given.
+        self.injected: dict[str, int] = self._engine.injected
         #: What `bitgauge.quantize` returned, if the engine quantized its model.
         self.summary: dict[str, Any] | None = None
 
     @classmethod
     def _quantized(
-        cls, path: Path, data: Any, device: str, threads: int, options: Mapping[str, Any]
+        cls, path: Path, data: Any, placement: Placement, options: Mapping[str, Any]
     ) -> "OnnxEngine":
         """The INT8 model stays in a temporary folder for as long as the engine lives, for `save`."""
         folder = tempfile.mkdtemp(prefix="bitgauge-")
         try:
-            summary = quantize(path, data, Path(folder, "int8.onnx"), threads=threads, **options)
-            engine = cls(Path(folder, "int8.onnx"), device, threads)
+            summary = quantize(path, data, Path(folder, "int8.onnx"), threads=placement.threads, **options)
+            engine = cls(Path(folder, "int8.onnx"), placement)
         except BaseException:
             _remove(folder, os.getpid())
             raise
@@ -79,7 +89,7 @@ class OnnxEngine:
         return self._engine.model_times()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model that this engine runs, whole or not at all."""
+        """Writes the model, whole or not at all, and without injected operators."""
         from bitgauge import _onnx
 
         _onnx.copy_model(self._path, Path(path), self._sources)

@@ -5,9 +5,12 @@ import sys
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bitgauge._deepspeed import merged_arguments
+
+if TYPE_CHECKING:
+    from bitgauge._engine import Placement
 
 _SHORT_NAMES = {
     "fp16": "float16",
@@ -49,6 +52,8 @@ def init_inference(
     on ONNX Runtime with `threads` threads; `options` then go to `bitgauge.quantize`, and `save(path)` keeps
     it. A causal language model of transformers keeps its `generate`, and its `calibration` is optional:
     tokens, strings or a file of text.
+
+    `replace_with_kernel_inject` runs an INT8 model with bitgauge's own operators, which are faster.
 
     `config` holds arguments in a dict or a JSON file. DeepSpeed's are taken too, or refused by name.
     """
@@ -97,31 +102,59 @@ def init_inference(
 
     if enable_cuda_graph:
         warnings.warn("init_inference: enable_cuda_graph has no effect on ONNX Runtime", stacklevel=2)
-    if replace_with_kernel_inject:
-        warnings.warn(
-            "init_inference: replace_with_kernel_inject has no effect on ONNX Runtime", stacklevel=2
+    from bitgauge._engine import Placement
+
+    placement = Placement("cpu" if device is None else str(device), threads, bool(replace_with_kernel_inject))
+    if placement.inject and placement.device != "cpu":
+        warnings.warn("init_inference: replace_with_kernel_inject has no effect off the CPU", stacklevel=2)
+        placement = placement._replace(inject=False)
+    engine = _on_onnx_runtime(model, is_module, name, calibration, placement, options)
+    if placement.inject and (objection := _objection_to_injection(engine)):
+        warnings.warn(f"init_inference: replace_with_kernel_inject {objection}", stacklevel=2)
+    return engine
+
+
+def _objection_to_injection(engine: Any) -> str:
+    if not engine.injected:
+        return "found nothing to replace; it serves 8-bit layers"
+    floats = engine.summary["float_nodes"] if engine.summary else []
+    if slow := sum(node["reason"] == "it would be slower in integers" for node in floats):
+        return (
+            f'would gain more with target="injected": {slow} layer(s) compute in float only for the sake of '
+            "stock ONNX Runtime"
         )
-    place = "cpu" if device is None else str(device)
+    return ""
+
+
+def _on_onnx_runtime(
+    model: Any,
+    is_module: bool,
+    name: str | None,
+    calibration: Any,
+    placement: "Placement",
+    options: dict[str, Any],
+) -> Any:
+    """`name` is that of the type."""
     if is_module:
         from bitgauge.torch._language import causal_language_model
 
         if (language_model := causal_language_model(model)) is not None:
             from bitgauge.torch._language.engine import language_engine
 
-            return language_engine(language_model, calibration, place, threads, options)
+            return language_engine(language_model, calibration, placement, options)
     # Blocks can be rounded without data, but a module is traced on its first batch.
     if calibration is None and (is_module or name == "int8"):
         raise ValueError(f"init_inference: dtype {name} needs calibration=, an iterable of batches")
     if is_module:
         from bitgauge.torch._int8_engine import Int8Engine
 
-        return Int8Engine(model, calibration, place, threads, options)
+        return Int8Engine(model, calibration, placement, options)
     from bitgauge._engine import OnnxEngine
 
-    if quantizes:
-        return OnnxEngine._quantized(Path(model), calibration, place, threads, options)
+    if name in _INTEGER_TYPES:
+        return OnnxEngine._quantized(Path(model), calibration, placement, options)
     if name not in (None, "float32"):
         raise ValueError(
             f"init_inference: an ONNX model cannot be cast to {name}; it runs as it is, or in int8 or int4"
         )
-    return OnnxEngine(Path(model), place, threads)
+    return OnnxEngine(Path(model), placement)

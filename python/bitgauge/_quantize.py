@@ -134,6 +134,7 @@ def quantize(
     bits: int | None = None,
     block: int | None = None,
     max_size: int | str | None = None,
+    fuse: bool = False,
 ) -> dict[str, Any]:
     """Calibrates an ONNX model, writes it in INT8, and returns the summary that the command prints as JSON.
 
@@ -153,6 +154,7 @@ def quantize(
     A streaming model gets `chunk` samples of sound in each step, after `context` earlier ones.
     `bits`, 4 or 8, stores the weights in blocks of `block` that share a scale. `max_size`, in bytes or as
     text such as "105MB", gives each layer the bits that it is worth within that size.
+    `fuse` uses ONNX Runtime's own operators for an encoder's attention, normalisation and GELU.
     """
     from bitgauge import _onnx
 
@@ -219,6 +221,7 @@ def quantize(
             bits,
             block,
             None if max_size is None else str(max_size),
+            bool(fuse),
         )
     summary: dict[str, Any] = json.loads(text)
     if summary["verdict"]["status"] == "failed":

@@ -31,6 +31,8 @@ struct Calibration {
   /// Observed tensors that gave no range, each with the words that say why, such as "held no finite value".
   std::map<std::string, std::string> unusable;
   std::map<std::string, Measured> measured;
+  /// About how many values each observed tensor has for one sample.
+  std::map<std::string, double> sizes;
   /// The nested graphs that hold observed tensors, but that no sample reached. Each is there by the name of
   /// its first node.
   std::set<std::string> unreached;

@@ -182,6 +182,8 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
       .add_option("--verify", options.verify,
                   "Check on at least N samples; 0 skips the check and the mending (default: 32)")
       ->type_name("N");
+  command.add_flag("--fuse", options.fuse,
+                   "Use ONNX Runtime's own operators for an encoder's attention, normalisation and GELU");
   add_output_kinds(command, options.output_kinds);
   command
       .add_option("--stats", options.statistics,
@@ -195,7 +197,7 @@ CLI::App& add_quantize(CLI::App& app, QuantizeOptions& options, bool& json) {
   CLI::Option* recipe =
       command.add_option("--recipe", options.recipe, "Apply saved decisions; needs no data")
           ->type_name("FILE.json");
-  for (const char* flag : {"--method", "--target", "--mode"}) recipe->excludes(flag);
+  for (const char* flag : {"--method", "--target", "--mode", "--fuse"}) recipe->excludes(flag);
   add_common(command, options.data, options.threads, json);
   add_budget(command, options.budget);
   make_data_optional(command);
@@ -259,6 +261,7 @@ CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
                   "Timed runs of each model (default: what fits in 2 s each, 10 to 1000)")
       ->type_name("N");
   command.add_option("--warmup", options.warmup, "Runs before those (default: 3)")->type_name("N");
+  command.add_flag("--inject", options.inject, "Run an INT8 model with bitgauge's own operators");
   command.add_flag("--layers", options.layers, "Add the time of each node and operator type");
   command.add_option("--trace", options.trace, "Write a trace that ui.perfetto.dev opens")->type_name("FILE");
   command
@@ -284,6 +287,16 @@ CLI::App& add_profile(CLI::App& app, ProfileCommand& options, bool& json) {
       throw CLI::ValidationError(
           fmt::format("--min-speedup must be above 0, but is {}", *options.min_speedup));
   });
+  return command;
+}
+
+CLI::App& add_inject(CLI::App& app, InjectOptions& options, bool& json) {
+  CLI::App& command = *app.add_subcommand(
+      "inject", "Write an INT8 model with bitgauge's own operators, for a session that registers them");
+  command.add_option("model", options.model, "The INT8 model, an ONNX file")->required()->type_name("MODEL");
+  command.add_option("-o,--output", options.output, "Where to write")->required()->type_name("OUT");
+  command.add_flag("--json", json, "Print the summary as JSON");
+  command.footer("Example: bitgauge inject resnet18.int8.onnx -o resnet18.injected.onnx");
   return command;
 }
 
@@ -340,10 +353,12 @@ Arguments parse_arguments(int argc, char** argv) {
   CalibrateOptions calibrate;
   EvaluateCommand evaluate;
   ProfileCommand profile;
+  InjectOptions inject;
   const CLI::App& quantize_command = add_quantize(app, quantize, arguments.json);
   const CLI::App& calibrate_command = add_calibrate(app, calibrate, arguments.json);
   add_evaluate(app, evaluate, arguments.json);
   const CLI::App& profile_command = add_profile(app, profile, arguments.json);
+  const CLI::App& inject_command = add_inject(app, inject, arguments.json);
   try {
     refuse_bare_equals({argv, static_cast<std::size_t>(argc)});
     app.parse(argc, argv);
@@ -365,6 +380,7 @@ Arguments parse_arguments(int argc, char** argv) {
   if (quantize_command.parsed()) return {quantize, arguments.json};
   if (calibrate_command.parsed()) return {calibrate, arguments.json};
   if (profile_command.parsed()) return {profile, arguments.json};
+  if (inject_command.parsed()) return {inject, arguments.json};
   return {evaluate, arguments.json};
 }
 

@@ -22,7 +22,8 @@ struct ProfileCommand : ProfileOptions {
 };
 
 struct Arguments {
-  std::variant<Exit, QuantizeOptions, CalibrateOptions, EvaluateCommand, ProfileCommand> command;
+  std::variant<Exit, QuantizeOptions, CalibrateOptions, EvaluateCommand, ProfileCommand, InjectOptions>
+      command;
   bool json = false;
 };
 

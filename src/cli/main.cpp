@@ -40,6 +40,8 @@ std::optional<EvaluateSummary> execute(const EvaluateOptions& options) { return 
 
 std::optional<ProfileSummary> execute(const ProfileOptions& options) { return profile(options); }
 
+std::optional<InjectSummary> execute(const InjectOptions& options) { return inject(options); }
+
 int complain(std::string_view message, int status = 1) {
   const char* const rank = launched_rank();
   const std::string line = rank != nullptr ? fmt::format("rank {}: {}", rank, message) : std::string(message);

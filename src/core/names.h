@@ -16,7 +16,8 @@ namespace bitgauge {
 template <class Enum>
 inline constexpr std::array<std::string_view, 0> names_of{};
 template <>
-inline constexpr auto names_of<Target> = std::to_array<std::string_view>({"portable", "vnni", "tensorrt"});
+inline constexpr auto names_of<Target> =
+    std::to_array<std::string_view>({"portable", "vnni", "tensorrt", "openvino", "injected"});
 template <>
 inline constexpr auto names_of<RangeMethod> =
     std::to_array<std::string_view>({"mse", "minmax", "percentile", "entropy"});

@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "bitgauge/executor.h"
+#include "core/cores.h"
 
 namespace bitgauge {
 
 /// Starts its threads anew for each call, so it is for long tasks. 0 is one thread for each core.
 class ThreadExecutor final : public Executor {
  public:
-  explicit ThreadExecutor(int threads)
-      : threads_(threads > 0 ? threads : std::max<int>(1, std::thread::hardware_concurrency())) {}
+  explicit ThreadExecutor(int threads) : threads_(threads > 0 ? threads : usable_cores()) {}
 
   int concurrency() const override { return threads_; }
   void run(std::int64_t count, Task task, void* context) const override {

@@ -1,1 +1,1 @@
-bitgauge_add_layer(evaluate bitgauge_calibrate bitgauge_targets)
+bitgauge_add_layer(evaluate bitgauge_calibrate bitgauge_engine bitgauge_targets)

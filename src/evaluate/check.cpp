@@ -8,6 +8,8 @@
 
 #include "calibrate/pass.h"
 #include "core/fail.h"
+#include "core/scratch_folder.h"
+#include "engine/inject.h"
 #include "evaluate/bars.h"
 #include "evaluate/sessions.h"
 #include "evaluate/timing.h"
@@ -278,7 +280,12 @@ void Check::finish(Comparison& comparison, const Files& model, const std::string
     reference_ =
         open_chain(original_.files, reference_options(options_.threads, original_.is_large), original_.name);
   }
-  if (!other_) other_ = open_chain(model, reference_options(options_.threads), name);
+  const targets::Abilities& abilities = targets::get(options_.target).abilities();
+  comparison.timed_on_target = abilities.is_onnx_runtime || abilities.is_injected;
+  std::optional<ScratchFolder> scratch;
+  std::vector<std::filesystem::path> timed(model.begin(), model.end());
+  if (abilities.is_injected) engine::inject_files(timed, scratch.emplace().path());
+  if (!other_) other_ = open_chain(timed, reference_options(options_.threads), name);
   const calibration::Pass first{
       .dataset = options_.samples.dataset, .samples = options_.samples.samples, .enough = 1};
   data::Batch batch;
@@ -293,8 +300,7 @@ void Check::finish(Comparison& comparison, const Files& model, const std::string
         std::ranges::count(comparison.outputs, output, &OutputNoise::name) == 0)
       warnings.push_back(fmt::format("output {} has no finite values to compare", quote(output)));
   }
-  if (comparison.int8_time > comparison.float_time &&
-      targets::get(options_.target).abilities().is_onnx_runtime) {
+  if (comparison.int8_time > comparison.float_time && comparison.timed_on_target) {
     warnings.push_back(
         fmt::format("the {} model is slower on this host, {:.3g} ms against {:.3g}; `bitgauge profile "
                     "--layers` shows where",

@@ -57,6 +57,8 @@ struct Value {
   /// The parameters of the Q/DQ nodes that it came with.
   std::optional<formats::ActivationParameters> learned_activation;
   std::optional<formats::WeightParameters> learned_weight;
+  /// Saved for the output of an operator that no runtime knows the shapes of. -1 is an open length.
+  std::vector<std::int64_t> declared_lengths;
 };
 
 struct Attribute {

@@ -119,12 +119,29 @@ void lift_activation(ir::Model& model, Node& node, const Pattern& pattern) {
   model.become(node, "Identity", {pattern.source});
 }
 
+/// A DQ node whose scale is not that of its Q node multiplies too, as in an integer HardSigmoid.
+void split_off_factor(ir::Model& model, Node& node) {
+  const Node* quantize = node.parent(0);
+  if (quantize == nullptr || !quantize->is("QuantizeLinear")) return;
+  const auto theirs = operands_of(*quantize, DType::uint8);
+  const auto own = operands_of(node, DType::uint8);
+  if (!theirs || !own || own->scales.size() != 1 || own->zero_points != theirs->zero_points || own == theirs)
+    return;
+  Value& output = *node.output();
+  const Floats factor{{}, {own->scales[0] / theirs->scales[0]}};
+  model.set_input(node, 1, quantize->input(1));
+  Value& unscaled = model.detach(output, output.name + "_unscaled");
+  model.add_node(*node.graph, "Mul",
+                 {&unscaled, &model.add_constant(output.name + "_factor", ir::Constant::of(factor))}, output);
+}
+
 }  // namespace
 
 void lift_qdq(ir::Model& model) {
   // Models whose integers feed a DQ node for each reader get one value back, for all of them.
   std::map<const Value*, std::pair<Value*, Operands>> lifted;
   for (Node* node : model.nodes()) {
+    if (node->is("DequantizeLinear") && node->output() != nullptr) split_off_factor(model, *node);
     const auto pattern = node->is("DequantizeLinear") ? match(*node) : std::nullopt;
     if (!pattern) continue;
     const Value* integers = node->input(0);

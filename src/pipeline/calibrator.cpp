@@ -74,6 +74,9 @@ void Calibrator::finish(QuantizeSummary& summary) {
   if (!has_held_out_) merger_.take_in_held_out();
   Calibration& calibration = proposal_.calibration =
       choose_ranges(prepared_, watches_, merger_.observations(), range_options(options_), options_.progress);
+  for (const auto& [tensor, sketch] : sketches())
+    calibration.sizes[tensor] =
+        static_cast<double>(sketch.finite()) / static_cast<double>(summary.data.samples);
   note_bad_values(sketches(), calibration, summary);
   note_unreached(prepared_, calibration, summary.warnings);
   announce(options_.progress, "evening out channels");

@@ -10,7 +10,7 @@
 #include "drivers/names.h"
 #include "ir/files.h"
 #include "ir/variant_store.h"
-#include "passes/fusion/fuse_decoder.h"
+#include "passes/fusion/fuse.h"
 #include "published/join.h"
 #include "runtime/inputs.h"
 #include "runtime/session.h"

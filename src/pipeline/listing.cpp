@@ -1,6 +1,7 @@
 #include "pipeline/listing.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "core/dispatch.h"
@@ -39,7 +40,11 @@ Listing::Listing(const targets::Rescaled& rescaled, const targets::Layout& layou
     }
   }
 
+  // The factors before a Conv that computes in float go into its weights.
+  std::set<const ir::Node*> rescaled_in_float;
   for (const Step& step : layout.steps) {
+    if (step.kind == Step::Kind::weights && step.has_rescaled_input && step.node->is("Conv"))
+      rescaled_in_float.insert(step.node);
     Line& line = lines[step.node->position];
     line.node.integer_weights = step.kind == Step::Kind::weights ||
                                 (step.kind == Step::Kind::blocks && !step.node->is_any({"Gemm", "MatMul"}));
@@ -57,7 +62,10 @@ Listing::Listing(const targets::Rescaled& rescaled, const targets::Layout& layou
     const ir::Value* output = node->output();
     const bool gives_floats = output == nullptr || output->type == ir::unknown_type ||
                               is_float(output->dtype().value_or(DType::int8));
-    const bool is_plumbing = !node->subgraphs().empty() || node->caps_channels;
+    const auto takes_factors = [&](const ir::Use& use) { return rescaled_in_float.contains(use.node); };
+    const bool is_plumbing =
+        !node->subgraphs().empty() || node->caps_channels ||
+        (node->is("Mul") && output != nullptr && std::ranges::any_of(output->uses, takes_factors));
     if ((lines[node->position].is_integer || gives_floats) && !is_plumbing)
       lines_.push_back(std::move(lines[node->position]));
   }

@@ -42,7 +42,8 @@ void check_recipe_stands_alone(const QuantizeOptions& options) {
                                     {!options.exclude.empty(), "--exclude"},
                                     {options.bits.has_value(), "--bits"},
                                     {options.block.has_value(), "--block"},
-                                    {options.max_size.has_value(), "--max-size"}}) {
+                                    {options.max_size.has_value(), "--max-size"},
+                                    {options.fuse, "--fuse"}}) {
     if (given)
       fail<ValueError>("--recipe holds every decision, so it takes no {}; edit the recipe instead", flag);
   }
@@ -115,6 +116,8 @@ void check(const QuantizeOptions& options, bool has_data) {
   } else if (options.mode == Mode::calibrated && !has_data && options.statistics.empty()) {
     fail<ValueError>("--mode static needs --data or --stats");
   }
+  if (options.fuse && !abilities.is_onnx_runtime)
+    fail<ValueError>("--fuse writes ONNX Runtime's own operators, which {} does not have", abilities.runtime);
   observe::check(range_options(options));
   if (options.verify < 0) fail<ValueError>("--verify must be at least 0, but is {}", options.verify);
   check(options.budget, has_data);
@@ -169,7 +172,8 @@ plan::Options prepare_for(ir::Model& model, const QuantizeOptions& options, bool
 
   plan::Options result{.target = options.target,
                        .mode = options.mode == Mode::automatic ? Mode::calibrated : options.mode,
-                       .takes_light_layers = has_data && mends(options)};
+                       .takes_light_layers = has_data && mends(options),
+                       .minds_speed = options.mode == Mode::automatic};
   for (const std::string& word : std::set(options.exclude.begin(), options.exclude.end())) {
     const std::set<std::string> nodes = plan::nodes_matching(model, word);
     result.excluded.insert(nodes.begin(), nodes.end());

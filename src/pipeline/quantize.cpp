@@ -147,14 +147,11 @@ class Job {
 
   Product write(OutputModel& output) {
     announce(options_.progress, "writing");
-    const auto stage = [&](const ir::Model& result) {
-      report_.note_result(result);
-      return output.stage(result);
-    };
-    return produce(model_, recipe_, stage,
-                   [&](const targets::Rescaled& rescaled, const targets::Layout& layout) {
-                     report_.note_plan(rescaled, layout, calibrator_->sketches());
-                   });
+    return produce(model_, recipe_, [&](const ir::Model& result) { return output.stage(result); },
+                   {[&](const targets::Rescaled& rescaled, const targets::Layout& layout) {
+                      report_.note_plan(rescaled, layout, calibrator_->sketches());
+                    },
+                    [&](const ir::Model& result) { report_.note_result(result); }});
   }
 
   void reload() { passes::prepare(model_ = source_.load()); }
@@ -188,6 +185,7 @@ class Job {
     if (dataset_) summary_.calibration_time = std::chrono::steady_clock::now() - start;
     note_fusions(fusions);
     recipe_.model = model_print_;
+    recipe_.fuses_encoder = options_.fuse && !is_decoder_;
     Product product = write(output);
     check_and_mend(product, output, false);
     if (summary_.verdict.status != Status::failed) return product;
@@ -216,6 +214,7 @@ class Job {
       announce(options_.progress, "planning");
       recipe_ = plan::make_recipe(proposal_.evidence(model_), proposal_.options);
       recipe_.model = model_print_;
+      recipe_.fuses_encoder = options_.fuse;
       refuse_useless_samples();
       Product product = write(output);
       if (product.faults.empty()) return product;
@@ -241,6 +240,10 @@ class Job {
   void refuse_useless_samples() const {
     const auto& unusable = proposal_.calibration.unusable;
     if (unusable.empty() || has_checked_ || mode_of(recipe_) != Mode::weights) return;
+    plan::Options at_any_speed = proposal_.options;
+    at_any_speed.minds_speed = false;
+    if (mode_of(plan::choose_rungs(proposal_.evidence(model_), at_any_speed)) != Mode::weights) return;
+
     const std::string source = summary_.data.path.string();
     fail("no node could be quantized: on the samples{}, tensor {} {}",
          source.empty() ? "" : " of " + quote(source), quote(unusable.begin()->first),
@@ -250,6 +253,8 @@ class Job {
   void summarise(const Product& product) {
     summary_.integer_nodes = product.listing.integer_nodes();
     summary_.float_nodes = product.listing.float_nodes();
+    summary_.is_fused = recipe_.fuses_encoder;
+    summary_.encoder_fusions = product.fusions;
     const bool second_pass = summary_.repairs.second_pass;
     summary_.repairs = product.listing.repairs();
     summary_.repairs.second_pass = second_pass;
@@ -320,8 +325,8 @@ class Job {
     if (evaluation::verdict_of(comparison).status == Status::passed) {
       const std::size_t limits = proposal_.options.limits.size();
       product = plan_and_write(output);
-      // The runtime may not take it as the trial had it.
-      if (proposal_.options.limits.size() != limits)
+      // The runtime may not take it as the trial had it, and no trial is fused.
+      if (proposal_.options.limits.size() != limits || options_.fuse)
         comparison = check.run(product.staged, int8_name, "checking");
     }
     if (evaluation::verdict_of(comparison).status != Status::passed) give_up(comparison, options_.budget);

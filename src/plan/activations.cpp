@@ -46,6 +46,14 @@ bool is_gated(const ir::Value& tensor) {
   });
 }
 
+bool yields_to_rescaling(const ir::Value& tensor) {
+  const ir::Node* node = tensor.producer;
+  if (node == nullptr) return false;
+  const auto is_gate = [](ir::Value* input) { return matches(input, gate(any())); };
+  return node->is_any({"HardSigmoid", "HardSwish", "ReduceMean"}) ||
+         (node->is("Mul") && std::ranges::any_of(node->inputs, is_gate));
+}
+
 const ir::Value* self_gated(const ir::Node& node) {
   ir::Value* x = nullptr;
   return node.is("Mul") && matches(node.output(), op({"Mul"}, {any(x), gate(any(x))})) ? x : nullptr;

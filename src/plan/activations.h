@@ -17,4 +17,8 @@ bool is_gated(const ir::Value& tensor);
 /// If `node` is the Mul of `x * Sigmoid(x)` or of `x * HardSigmoid(x)`, x; or else null.
 const ir::Value* self_gated(const ir::Node& node);
 
+/// Whether a HardSwish gives it, or a gate, or the product with one, or a ReduceMean. These compute in
+/// integers only where no rescaling stands beside them.
+bool yields_to_rescaling(const ir::Value& tensor);
+
 }  // namespace bitgauge::plan

@@ -19,6 +19,9 @@ inline constexpr double unchecked_float_share = 0.02;
 inline constexpr float widest_concat_ratio = 16;
 /// A detector has a few heads for each of a few scales. With more last layers than this it is something else.
 inline constexpr std::size_t most_heads = 64;
+/// Layers leave integer arithmetic for speed only if that saves a sample so much. Below it, the time goes
+/// into calling the nodes, which the tables of costs do not know.
+inline constexpr double least_saved_nanoseconds = 50e3;
 
 // Where an activation function is flat.
 

@@ -27,6 +27,8 @@ struct Options {
   bool learned_weights_only = false;
   /// Whether a fragile layer gets integer weights however few it has.
   bool takes_light_layers = false;
+  /// Whether layers that would be slower in integers compute in float.
+  bool minds_speed = false;
   /// Both by the name of the node. It takes the compensation that was made for its format.
   std::map<std::string, Limit> limits;
   std::map<std::string, std::vector<formats::Offsets>> compensations;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "plan/planner.h"
+#include "plan/slow_layers.h"
 #include "plan/weight_repairs.h"
 #include "targets/apply.h"
 #include "targets/offers.h"
@@ -49,6 +50,8 @@ recipe::Recipe write_down(const ir::Model& model, const std::vector<Choice>& cho
                                         {&evidence.rescalings.outputs, &entry.output_rescaling}}) {
       if (const auto found = chosen->find(node->name); found != chosen->end()) *field = found->second;
     }
+    // It serves only the rounding of the result.
+    if (choice.rung != Rung::static_ranges) entry.output_rescaling.reset();
   }
   return recipe;
 }
@@ -61,9 +64,17 @@ recipe::Recipe choose_rungs(const Evidence& evidence, const Options& options) {
   const ir::Model& prepared = evidence.prepared;
   const std::vector<Choice> first = first_choices(prepared, options);
   const targets::Rescaled rescaled(prepared, write_down(prepared, first, evidence, options));
-  return write_down(rescaled.model,
-                    settle(rescaled.model, options, evidence.calibration, rescaled.ranges).choices, evidence,
-                    options);
+  const Settled settled = settle(rescaled.model, options, evidence.calibration, rescaled.ranges);
+  const std::set<std::string> slow =
+      options.minds_speed ? find_slow_layers(rescaled, settled.layout, evidence.calibration.sizes)
+                          : std::set<std::string>();
+  if (slow.empty()) return write_down(rescaled.model, settled.choices, evidence, options);
+
+  Options faster = options;
+  faster.minds_speed = false;
+  for (const std::string& name : slow)
+    faster.limits[name] = {Rung::weights, "it would be slower in integers"};
+  return choose_rungs(evidence, faster);
 }
 
 recipe::Recipe make_recipe(const Evidence& evidence, const Options& options) {

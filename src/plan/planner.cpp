@@ -87,7 +87,9 @@ class Planner {
       if (!choice.step) continue;
       const Step& step = *choice.step;
       if (step.kind == Kind::mapping) {
-        if (only_for_layers(&step.result())) only_for_layers_.insert(&step.result());
+        if (!only_for_layers(&step.result())) continue;
+        only_for_layers_.insert(&step.result());
+        for (const Value* input : inputs_of(step)) ++integer_readers[input];
         continue;
       }
       const bool layer = step.is_static_layer() && missing_range(step).empty();
@@ -95,7 +97,8 @@ class Planner {
       for (const Value* input : inputs_of(step)) {
         if (layer) layer_inputs_.insert(input);
         if (layer || (!step.is_static_layer() && leads_to_layer(step))) before_layer_.insert(input);
-        if (layer || (step.kind == Kind::movement && std::ranges::all_of(step.results, only_for_layers)))
+        const bool hands_on = step.kind == Kind::movement || step.node->is("GlobalAveragePool");
+        if (layer || (hands_on && std::ranges::all_of(step.results, only_for_layers)))
           ++integer_readers[input];
       }
     }
@@ -109,6 +112,16 @@ class Planner {
   bool reads_only_integers(const Step& step) const {
     return std::ranges::all_of(inputs_of(step),
                                [&](const Value* input) { return layout_.is_integer(*input); });
+  }
+
+  /// Whether it multiplies integers by a gate, which is worth rounding for that: it lies between 0 and 1.
+  bool gates_integers(const Step& step) const {
+    const auto is_gate = [&](int index) {
+      const ir::Node* gate = step.node->parent(index);
+      return gate != nullptr && gate->is_any({"HardSigmoid", "Sigmoid"}) &&
+             !options_.excluded.contains(gate->name) && layout_.is_integer(*step.node->input(1 - index));
+    };
+    return step.node->is("Mul") && (is_gate(0) || is_gate(1));
   }
 
   /// Whether its inputs are in integers, and every reader would round its result anyway.
@@ -125,8 +138,9 @@ class Planner {
     if (step.inputs.empty()) return "";
     if (step.kind == Kind::movement) return reads_only_integers(step) ? "" : "its input is float";
     if (step.kind == Kind::mapping)
-      return reads_only_integers(step) && only_for_layers_.contains(&step.result()) ? missing_range(step)
-                                                                                    : between_floats;
+      return (reads_only_integers(step) || gates_integers(step)) && only_for_layers_.contains(&step.result())
+                 ? missing_range(step)
+                 : between_floats;
     return objection_to_combination(step);
   }
 
@@ -136,7 +150,7 @@ class Planner {
     const auto from_layer = [&](const Value* value) { return layer_results_.contains(value); };
     if (const targets::Abilities& abilities = layout_.target().abilities(); !abilities.rounds_results) {
       const auto residual = [&](const Value* value) {
-        return from_layer(value) && !value->producer->is("MatMul");
+        return from_layer(value) && !value->producer->is_any({"Add", "MatMul"});
       };
       return std::ranges::any_of(inputs, residual)
                  ? missing_range(step)

@@ -49,7 +49,8 @@ class Rescaler {
     for (const Step& step : draft_.layout.steps) {
       if (!step.layer || must_keep_weight(step, *step.layer)) continue;
       const ir::Layer& layer = *step.layer;
-      if (step.node->is("Conv")) convolutions_.emplace(step.result().name, std::pair{&step, layer});
+      if (step.kind == Step::Kind::convolution)
+        convolutions_.emplace(step.result().name, std::pair{&step, layer});
       // Scales that a model was trained with are in the units it has.
       if (layer.input().learned_activation ||
           calibration.channels_of(layer.input().name, layer.input_axis(), layer.weight.layout.inputs()) ==
@@ -97,7 +98,8 @@ class Rescaler {
     };
     const passes::Divisor divisor = passes::find_divisor(readers.layers, may_change);
     // A tensor that is already in integers has lost what a Mul could have saved.
-    if (!divisor.is_free() && draft_.layout.is_integer(tensor)) return std::nullopt;
+    if (!divisor.is_free() && draft_.layout.is_integer(tensor) && !yields_to_rescaling(tensor))
+      return std::nullopt;
 
     Site site{.layers = readers.layers,
               .needs_mul = !divisor.is_free(),

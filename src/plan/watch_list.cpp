@@ -29,7 +29,8 @@ std::vector<Watch> watch_list(const ir::Model& prepared, const Options& also) {
       // Even if its input comes from outside, this tells whether a sample reached it.
       if (step.is_static_layer() && step.node->graph->owner != nullptr)
         watches[step.result().name].range = true;
-      if (step.kind == Step::Kind::product || (step.kind == Step::Kind::dynamic && step.layer))
+      if ((step.kind == Step::Kind::product && !step.node->is("Conv")) ||
+          (step.kind == Step::Kind::dynamic && step.layer))
         at_products.insert({step.node->input(0)->name, step.result().name});
       const ChannelAxis axis = step.layer ? step.layer->input_axis() : ChannelAxis::none;
       if (axis == ChannelAxis::none) continue;

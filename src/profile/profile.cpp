@@ -5,6 +5,7 @@
 #include "bitgauge/engine.h"
 #include "calibrate/pass.h"
 #include "core/fail.h"
+#include "engine/inject.h"
 #include "ir/files.h"
 #include "pipeline/output_file.h"
 #include "profile/feed.h"
@@ -28,6 +29,8 @@ struct Subject {
   published::Source source;
   std::vector<InputSpec> inputs;
   std::vector<Feed> feeds;
+  /// The files that run: the source's, or their injected forms.
+  std::vector<std::filesystem::path> parts;
 };
 
 void check(const ProfileOptions& options) {
@@ -37,6 +40,8 @@ void check(const ProfileOptions& options) {
     fail<ValueError>("--runs must be from 1 to {}, but is {}", most, runs);
   if (options.warmup < 0 || options.warmup > most)
     fail<ValueError>("--warmup must be from 0 to {}, but is {}", most, options.warmup);
+  if (options.inject && options.device.kind != Device::Kind::cpu)
+    fail<ValueError>("--inject needs --device cpu");
   for (const std::int64_t batch : options.batches) {
     if (batch < 1) fail<ValueError>("--batch must be at least 1, but is {}", batch);
   }
@@ -132,7 +137,7 @@ std::vector<BatchProfile> time_batches(const ProfileOptions& options, std::span<
   std::vector<Runner> runners;
   for (const Subject& subject : subjects) {
     announce(options.progress, "loading");
-    runners.emplace_back(options, subject.source, subject.feeds.front().driver());
+    runners.emplace_back(options, subject.parts, subject.source.name(), subject.feeds.front().driver());
   }
   std::vector<BatchProfile> batches(subjects.front().feeds.size());
   for (std::size_t feed = 0; feed < batches.size(); ++feed)
@@ -148,7 +153,7 @@ std::vector<Track> record_nodes(const ProfileOptions& options, Subject& subject,
   const ScratchFolder scratch;
   const std::string name = subject.source.describe().path.string();
   runtime::SampleRecording recording(
-      {subject.source.parts(),
+      {subject.parts,
        {.threads = options.threads, .device = options.device, .recording_folder = scratch.path()},
        quote(name)});
   for (Feed& feed : subject.feeds) {
@@ -181,6 +186,7 @@ ProfileSummary profile(const ProfileOptions& options) {
   const auto add_model = [&](const std::filesystem::path& path) {
     Subject& subject = subjects.emplace_back(published::Source(path, options.progress));
     subject.source.load();
+    std::ranges::copy(subject.source.parts(), std::back_inserter(subject.parts));
     subject.inputs = inputs_of(subject.source.outlines().front());
     summary.models.push_back(subject.source.describe());
     std::ranges::copy(subject.source.files(), std::back_inserter(files));
@@ -197,6 +203,17 @@ ProfileSummary profile(const ProfileOptions& options) {
   }
   std::optional<pipeline::OutputFile> trace;
   if (!options.trace.empty()) trace.emplace(options.trace, files);
+
+  std::optional<ScratchFolder> scratch;
+  if (options.inject) {
+    announce(options.progress, "injecting");
+    scratch.emplace();
+    for (Subject& subject : subjects)
+      summary.injected.push_back(
+          engine::inject_files(subject.parts, scratch->path() / std::to_string(summary.injected.size())));
+    if (std::ranges::all_of(summary.injected, &Injected::empty))
+      fail("--inject finds nothing to replace: {}", engine::what_is_replaced);
+  }
 
   summary.batches = time_batches(options, subjects);
   std::vector<Track> tracks;

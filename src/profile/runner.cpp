@@ -9,14 +9,15 @@
 
 namespace bitgauge::profiling {
 
-Runner::Runner(const ProfileOptions& options, const published::Source& model, const data::Driver* driver)
+Runner::Runner(const ProfileOptions& options, std::span<const std::filesystem::path> parts,
+               const std::string& name, const data::Driver* driver)
     : driver_(driver) {
   if (driver != nullptr) {
     const runtime::SessionOptions where{.threads = options.threads, .device = options.device};
-    chain_ = std::make_unique<runtime::Chain>(model.parts(), where, model.name());
+    chain_ = std::make_unique<runtime::Chain>(parts, where, name);
   } else {
-    engine_ = std::make_unique<InferenceEngine>(model.parts().front(),
-                                                EngineOptions{options.device, options.threads});
+    engine_ =
+        std::make_unique<InferenceEngine>(parts.front(), EngineOptions{options.device, options.threads});
     engine_->profile_model_time();
   }
 }

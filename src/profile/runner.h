@@ -5,7 +5,6 @@
 
 #include "bitgauge/engine.h"
 #include "bitgauge/profile.h"
-#include "published/source.h"
 #include "runtime/chain.h"
 
 namespace bitgauge::profiling {
@@ -14,7 +13,8 @@ namespace bitgauge::profiling {
 class Runner {
  public:
   /// `driver` may be null.
-  Runner(const ProfileOptions& options, const published::Source& model, const data::Driver* driver);
+  Runner(const ProfileOptions& options, std::span<const std::filesystem::path> parts, const std::string& name,
+         const data::Driver* driver);
 
   /// A decoder takes the steps in `choices`, or else leaves its own there, so that two models do the same
   /// work.

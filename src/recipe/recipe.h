@@ -79,6 +79,8 @@ struct Recipe {
   bool fuses = false;
   /// Whether the user asked for this size, so that the check only reports what it costs.
   bool size_was_chosen = false;
+  /// Whether an encoder's attention, normalisation and GELU are fused once the layers have been written.
+  bool fuses_encoder = false;
 
   bool operator==(const Recipe&) const = default;
 };

@@ -86,6 +86,7 @@ std::string to_json(const Recipe& recipe) {
   Lines lines{field("version", std::to_string(version)), field("model", model),
               field("target", text(word_for(recipe.target)))};
   if (recipe.fuses) lines.push_back(field("fuse", "true"));
+  if (recipe.fuses_encoder) lines.push_back(field("fuse_encoder", "true"));
   if (recipe.size_was_chosen) lines.push_back(field("size_was_chosen", "true"));
   lines.push_back(field("ranges", block("{}", ranges, 1)));
   lines.push_back(field("layers", block("[]", layers, 1)));

@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED GLOBAL)
 
-bitgauge_add_layer(report bitgauge_core)
+bitgauge_add_layer(report bitgauge_targets)
 target_link_libraries(bitgauge_report PRIVATE nlohmann_json::nlohmann_json)
 
 # The HTML report is compiled in as one string, in which each {{FILE}} of page.html has become that file.

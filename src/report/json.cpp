@@ -136,15 +136,18 @@ Json describe(const BlockSummary::Layer& layer) {
           {"block", layer.block}, {"weights", layer.weights}, {"sqnr_db", describe(layer.sqnr)}};
 }
 
+Json describe(const Fusions& fusions) {
+  return {{"attentions", fusions.attentions},
+          {"rotary_embeddings", fusions.rotary_embeddings},
+          {"normalisations", fusions.normalisations}};
+}
+
 Json describe(const BlockSummary& blocks) {
   const BlockTotals totals(blocks);
   return {{"weights", totals.weights},
           {"mean_bits", totals.mean_bits},
           {"compensated", blocks.is_compensated},
-          {"fusions",
-           {{"attentions", blocks.fusions.attentions},
-            {"rotary_embeddings", blocks.fusions.rotary_embeddings},
-            {"normalisations", blocks.fusions.normalisations}}},
+          {"fusions", describe(blocks.fusions)},
           {"layers", describe(blocks.layers)}};
 }
 
@@ -158,6 +161,7 @@ Json describe(const Comparison& comparison) {
           {"float_ms", comparison.float_time.count()},
           {"int8_ms", comparison.int8_time.count()},
           {"speedup", comparison.float_time / comparison.int8_time},
+          {"timed_on_target", comparison.timed_on_target},
           {"simulated", comparison.simulated},
           {"outputs", describe(comparison.outputs)},
           {"top1_agreement", describe(comparison.top1_agreement)},
@@ -213,6 +217,8 @@ std::string to_json(const QuantizeSummary& summary) {
                {"float_model", describe(summary.float_model)},
                {"int8_model", describe(summary.int8_model)},
                {"left_out", left_out},
+               {"fused", summary.is_fused},
+               {"encoder_fusions", describe(summary.encoder_fusions)},
                {"data", describe(summary.data)},
                {"method", word_for(summary.method)},
                {"target", word_for(summary.target)},
@@ -255,7 +261,14 @@ std::string to_json(const ProfileSummary& summary) {
                {"device", device_text(summary.device)},
                {"data", describe(summary.data)},
                {"batches", describe(summary.batches)},
-               {"trace", describe(summary.trace)}});
+               {"trace", describe(summary.trace)},
+               {"injected", summary.injected}});
+}
+
+std::string to_json(const InjectSummary& summary) {
+  return dump({{"model", describe(summary.model)},
+               {"output", describe(summary.output)},
+               {"injected", summary.injected}});
 }
 
 }  // namespace bitgauge::report

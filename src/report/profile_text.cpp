@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "report/page.h"
@@ -9,10 +11,19 @@ namespace {
 
 char letter(std::size_t model) { return static_cast<char>('A' + model); }
 
+std::string injected_text(const Injected& injected) {
+  std::vector<std::string> counts;
+  for (const auto& [op_type, count] : injected) counts.push_back(fmt::format("{} {}", count, op_type));
+  return fmt::format("{}", fmt::join(counts, ", "));
+}
+
 std::string heading(const ProfileSummary& summary) {
   Page page;
-  for (std::size_t model = 0; model < summary.models.size(); ++model)
+  for (std::size_t model = 0; model < summary.models.size(); ++model) {
     page.line(fmt::format("model {}", letter(model)), "{}", summary.models[model].path.string());
+    if (!summary.injected.empty() && !summary.injected[model].empty())
+      page.line("", "injected: {}", injected_text(summary.injected[model]));
+  }
   page.line("device", "{}", device_text(summary.device));
   page.line("data", "{}", summary.data ? summary.data->path.string() : "random");
   if (summary.data && !summary.data->preprocessing.empty()) page.line("", "{}", summary.data->preprocessing);
@@ -82,6 +93,14 @@ double float_share(const ModelProfile& model) {
 }
 
 }  // namespace
+
+std::string to_text(const InjectSummary& summary) {
+  Page page;
+  page.line("wrote", "{} from {}", summary.output.path.string(), summary.model.path.string());
+  page.line("injected", "{}", injected_text(summary.injected));
+  page.line("needs", "libbitgauge_operators.so in its session; bitgauge.operator_library() gives the path");
+  return page.finish({});
+}
 
 std::string to_text(const ProfileSummary& summary) {
   std::string text = heading(summary);

@@ -12,10 +12,12 @@ std::string to_text(const QuantizeSummary& summary);
 std::string to_text(const CalibrateSummary& summary);
 std::string to_text(const EvaluateSummary& summary);
 std::string to_text(const ProfileSummary& summary);
+std::string to_text(const InjectSummary& summary);
 
 std::string to_json(const QuantizeSummary& summary);
 std::string to_json(const CalibrateSummary& summary);
 std::string to_json(const EvaluateSummary& summary);
 std::string to_json(const ProfileSummary& summary);
+std::string to_json(const InjectSummary& summary);
 
 }  // namespace bitgauge::report

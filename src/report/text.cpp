@@ -11,6 +11,7 @@
 #include "report/page.h"
 #include "report/report.h"
 #include "report/verdict_words.h"
+#include "targets/target.h"
 
 namespace bitgauge::report {
 namespace {
@@ -104,9 +105,10 @@ void add_tokens(Page& page, const Comparison& comparison) {
 }
 
 void add_comparison(Page& page, const Comparison& comparison, const Verdict& verdict) {
-  page.line("time", "{} → {}, {} (batch {}, on this host)", time_text(comparison.float_time),
+  page.line("time", "{} → {}, {} (batch {}, {})", time_text(comparison.float_time),
             time_text(comparison.int8_time),
-            ratio_text(comparison.float_time / comparison.int8_time, "faster", "slower"), comparison.batch);
+            ratio_text(comparison.float_time / comparison.int8_time, "faster", "slower"), comparison.batch,
+            comparison.timed_on_target ? "on this host" : "in ONNX Runtime, which is not the target");
   page.line("check", "{}", certainty_text(comparison, verdict));
   if (comparison.size_was_chosen)
     page.line("", "as the size was chosen, wide bars replace the usual ones, and fail only a broken model");
@@ -142,6 +144,16 @@ std::vector<std::string> format_lines(const BlockSummary& blocks, double all_wei
   return lines;
 }
 
+void add_fusions(Page& page, const Fusions& fusions) {
+  std::vector<std::string> fused;
+  for (const auto& [count, what] : {std::pair{fusions.attentions, "attention(s)"},
+                                    {fusions.rotary_embeddings, "rotary embedding(s)"},
+                                    {fusions.normalisations, "normalisation(s)"}}) {
+    if (count > 0) fused.push_back(fmt::format("{} {}", count, what));
+  }
+  if (!fused.empty()) page.line("fused", "{}", fmt::join(fused, ", "));
+}
+
 void add_blocks(Page& page, const QuantizeSummary& summary, const BlockSummary& blocks) {
   const BlockTotals totals(blocks);
   const std::vector<std::string> lines = format_lines(blocks, static_cast<double>(totals.weights));
@@ -157,13 +169,21 @@ void add_blocks(Page& page, const QuantizeSummary& summary, const BlockSummary& 
               summary.data.kind.empty() ? "; --data would guide it, for less error at the same size" : "");
   }
 
-  std::vector<std::string> fused;
-  for (const auto& [count, what] : {std::pair{blocks.fusions.attentions, "attention(s)"},
-                                    {blocks.fusions.rotary_embeddings, "rotary embedding(s)"},
-                                    {blocks.fusions.normalisations, "normalisation(s)"}}) {
-    if (count > 0) fused.push_back(fmt::format("{} {}", count, what));
+  add_fusions(page, blocks.fusions);
+}
+
+void add_encoder_fusions(Page& page, const QuantizeSummary& summary) {
+  const Fusions& fusions = summary.encoder_fusions;
+  if (!summary.is_fused) {
+    if (fusions.attentions > 0)
+      page.line("not fused",
+                "--fuse would give {} attention(s) ONNX Runtime's own operator, which can be faster",
+                fusions.attentions);
+  } else if (fusions.attentions + fusions.normalisations == 0) {
+    page.line("fused", "no attention or normalisation, as none was recognised");
+  } else {
+    add_fusions(page, fusions);
   }
-  if (!fused.empty()) page.line("fused", "{}", fmt::join(fused, ", "));
 }
 
 void add_repairs(Page& page, const Repairs& repairs) {
@@ -246,6 +266,8 @@ std::string to_text(const QuantizeSummary& summary) {
               summary.comparison ? &*summary.comparison : nullptr, summary.verdict);
   page.line("wrote", "{} from {}, for target {}", summary.int8_model.path.string(),
             summary.float_model.path.string(), word_for(summary.target));
+  if (targets::get(summary.target).abilities().is_injected)
+    page.line("", "its speed needs our operators: replace_with_kernel_inject, or `bitgauge inject`");
   if (const std::size_t count = summary.left_out.size(); count > 0)
     page.line("", "without {}{}", summary.left_out.front().string(),
               count > 1 ? fmt::format(" and {} more files of weights, which --json lists", count - 1) : "");
@@ -268,6 +290,7 @@ std::string to_text(const QuantizeSummary& summary) {
   Page figures;
   add_size(figures, summary.float_model, summary.int8_model);
   if (summary.comparison) add_comparison(figures, *summary.comparison, summary.verdict);
+  add_encoder_fusions(figures, summary);
   const std::size_t warnings = std::min(summary.warnings.size(), most_warning_lines);
   const std::int64_t room = screen_lines - page.lines() - figures.lines() -
                             static_cast<std::int64_t>(warnings > 0 ? warnings + 1 : 0);

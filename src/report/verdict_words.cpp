@@ -134,8 +134,8 @@ std::string headline(const FileSummary& before, const FileSummary& after, const 
   const std::string size =
       ratio_text(static_cast<double>(before.bytes) / static_cast<double>(after.bytes), "smaller", "larger");
   if (comparison == nullptr) return size + "; it was not run, so its speed and its error are unknown";
-  const std::string gains = fmt::format(
-      "{} and {}", size, ratio_text(comparison->float_time / comparison->int8_time, "faster", "slower"));
+  const std::string speed = ratio_text(comparison->float_time / comparison->int8_time, "faster", "slower");
+  const std::string gains = comparison->timed_on_target ? fmt::format("{} and {}", size, speed) : size;
   if (verdict.status == Verdict::Status::unchecked) return gains + "; no output could be compared";
   const bool is_chosen = comparison->size_was_chosen;
   if (verdict.status == Verdict::Status::failed)

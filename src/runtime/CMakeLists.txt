@@ -1,10 +1,7 @@
 find_package(nlohmann_json REQUIRED GLOBAL)
-find_package(onnxruntime 1.24 REQUIRED GLOBAL)
 
 # ONNX Runtime is loaded on demand, not linked, so that a package can use the library that its users already have.
-bitgauge_add_layer(runtime bitgauge_data bitgauge_ir bitgauge_observe ${CMAKE_DL_LIBS})
-# Users ask for it by the name of its header, bitgauge/engine.h.
-set_target_properties(bitgauge_runtime PROPERTIES EXPORT_NAME engine)
+bitgauge_add_layer(runtime bitgauge_data bitgauge_ir bitgauge_observe bitgauge_operators ${CMAKE_DL_LIBS})
 target_link_libraries(bitgauge_runtime PRIVATE nlohmann_json::nlohmann_json)
 get_target_property(headers onnxruntime::onnxruntime INTERFACE_INCLUDE_DIRECTORIES)
 get_target_property(library onnxruntime::onnxruntime LOCATION)

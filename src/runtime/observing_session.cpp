@@ -3,37 +3,18 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
-#include <thread>
 
+#include "core/cores.h"
 #include "core/fail.h"
 #include "core/scratch_folder.h"
 #include "data/padding.h"
 #include "ir/files.h"
+#include "operators/nodes/session_threads.h"
 #include "runtime/observer_placement.h"
 #include "runtime/ort.h"
 
 namespace bitgauge::runtime {
 namespace {
-
-/// The threads of the session that is running a kernel.
-class KernelExecutor final : public Executor {
- public:
-  KernelExecutor(Ort::KernelContext context, int threads) : context_(context), threads_(threads) {}
-
-  int concurrency() const override { return threads_; }
-  void run(std::int64_t count, Task task, void* context) const override {
-    std::pair call{task, context};
-    const auto forward = [](void* opaque, std::size_t index) {
-      const auto& [function, argument] = *static_cast<decltype(call)*>(opaque);
-      function(argument, static_cast<std::int64_t>(index));
-    };
-    context_.ParallelFor(forward, count, 0, &call);
-  }
-
- private:
-  Ort::KernelContext context_;
-  int threads_;
-};
 
 /// How many channels ONNX Runtime interleaves on this processor.
 std::int64_t block_width() {
@@ -89,7 +70,7 @@ struct Kernel {
     const Ort::KernelContext context(raw_context);
     const Ort::ConstValue seen = context.GetInput(1);
     const Dims shape(seen.GetTensorTypeAndShapeInfo().GetShape());
-    count_real(seen.GetTensorData<float>(), shape, KernelExecutor(context, threads));
+    count_real(seen.GetTensorData<float>(), shape, operators::SessionThreads(context, threads));
 
     // The output is declared an alias of the first input, so there is normally nothing to copy.
     const Ort::ConstValue through = context.GetInput(0);
@@ -107,7 +88,7 @@ struct ObservingSession::Operator : Ort::CustomOpBase<Operator, Kernel> {
   Operator(std::span<const Watch> watches, int threads)
       : watches(watches.begin(), watches.end()),
         observed(watches.size()),
-        threads(threads > 0 ? threads : std::max<int>(1, std::thread::hardware_concurrency())) {
+        threads(threads > 0 ? threads : usable_cores()) {
     GetAliasMap = [](int** inputs, int** outputs) -> std::size_t {
       static int first = 0;
       *inputs = *outputs = &first;

@@ -1,17 +1,18 @@
 #include "runtime/ort.h"
 
 #include <fmt/ranges.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <thread>
 #include <utility>
 
+#include "core/cores.h"
 #include "core/fail.h"
 #include "core/scratch_folder.h"
 #include "core/temporary_folder.h"
 #include "ir/files.h"
+#include "operators/nodes/registry.h"
 #include "runtime/library.h"
 
 namespace bitgauge::runtime {
@@ -19,10 +20,7 @@ namespace {
 
 /// Left to itself, ONNX Runtime takes every core of the machine, even those that this process may not use.
 int default_threads() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return 0;
-  return CPU_COUNT(&allowed) < static_cast<int>(std::thread::hardware_concurrency()) ? CPU_COUNT(&allowed)
-                                                                                     : 0;
+  return usable_cores() < static_cast<int>(std::thread::hardware_concurrency()) ? usable_cores() : 0;
 }
 
 void add_cuda(Ort::SessionOptions& options, int index) {
@@ -76,6 +74,7 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
     // A dynamic layer has only an integer kernel. With this it takes the slower one that cannot saturate.
     result.AddConfigEntry("session.x64quantprecision", "1");
   }
+  operators::register_operators(result, options.threads);
   if (options.maps_weights) result.AddConfigEntry("session.disable_prepacking", "1");
   if (options.device.kind == Device::Kind::cuda) add_cuda(result, options.device.index);
   if (!options.recording_folder.empty()) result.EnableProfiling((options.recording_folder / "nodes").c_str());

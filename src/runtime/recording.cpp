@@ -39,6 +39,10 @@ Arithmetic arithmetic_of(std::string_view op_type, const Json& arguments) {
   // These take floats and round them inside, and the record leaves out their packed 8-bit weights.
   if (op_type.starts_with("DynamicQuantize")) return Arithmetic::int8;
   if (op_type == "Shape" || op_type == "Size") return Arithmetic::indices;
+  // Ours can have int8 weights and compute in float, so their first input tells.
+  if (op_type == "Product" || op_type == "Depthwise")
+    return arguments.at("input_type_shape").at(0).contains("uint8") ? Arithmetic::int8 : Arithmetic::floating;
+  if (op_type == "Attention" || op_type == "Normalisation") return Arithmetic::floating;
   std::set<std::string> types;
   for (const char* side : {"input_type_shape", "output_type_shape"}) {
     for (const Json& tensor : arguments.value(side, Json::array())) {

@@ -66,7 +66,6 @@ class Search {
         proposal.options.compensations[name] = found->second;
       if (rungs[unit] == sites_.units[unit].rung) continue;
       proposal.options.limits[name] = {rungs[unit], reason_for(rungs[unit])};
-      proposal.rescalings.outputs.erase(name);  // It served only the rounding of the result.
     }
     return proposal;
   }
@@ -99,6 +98,7 @@ class Search {
       const recipe::Recipe recipe = plan::make_recipe(proposal.evidence(task_.prepared), proposal.options);
       targets::Rescaled variant(task_.prepared, recipe);
       targets::write(variant.model, lay_out(variant, recipe), recipe.target);
+      targets::get(recipe.target).tune(variant.model);
       return store_.save(variant.model);
     }();
     Trial trial{std::move(rungs), task_.check.run({path}, "a trial of the INT8 model", stage)};

@@ -90,6 +90,7 @@ void add_blocks(Step& step, const Entry& entry) {
 }
 
 void add_repairs(Step& step, const Entry& entry, const Target& target) {
+  step.has_rescaled_input = entry.input_rescaling.has_value();
   if (const auto& steps = entry.compensation.steps) {
     if (step.weights.size() != 1 || element_count(step.weights[0].constant().shape) != std::ssize(*steps))
       refuse(entry, R"(has a "compensation" of {} offsets, which is not one for each weight)", steps->size());

@@ -26,6 +26,9 @@ std::optional<ActivationParameters> Layout::parameters_for(const ir::Value& tens
       if (!range) break;
       return ActivationParameters::covering(*range, target_->abilities().activations);
     }
+    if (value->producer != nullptr && value->producer->is("HardSigmoid") &&
+        target_->abilities().rounds_results)
+      return gate_parameters();
     value = value->producer != nullptr && has(*value->producer, ir::Trait::narrows)
                 ? value->producer->input(0)
                 : nullptr;
@@ -74,6 +77,8 @@ void Layout::add(const Step& step) {
   if (step.kind == Kind::movement) {
     const ActivationParameters parameters = parameters_of(*step.node->input(0));
     for (ir::Value* result : step.results) tensors.try_emplace(result->name, result, parameters, true);
+  } else if (step.node->is("HardSigmoid")) {
+    tensors[step.result().name] = {&step.result(), gate_parameters(), true};
   } else if (rounds_result(step)) {
     quantize_result(step);
   }

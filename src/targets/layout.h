@@ -14,6 +14,11 @@ namespace bitgauge::targets {
 /// By the name of the tensor. One that is there without a range is known to have none, and borrows none.
 using Ranges = std::map<std::string, std::optional<Range>>;
 
+/// Those of a HardSigmoid in integers, whatever the samples gave.
+inline formats::ActivationParameters gate_parameters() {
+  return formats::ActivationParameters::covering({0, 1}, formats::uint8_affine);
+}
+
 struct QuantizedTensor {
   ir::Value* value;
   formats::ActivationParameters parameters;

@@ -59,6 +59,16 @@ Offer offer_weights(ir::Node& node, Kind kind) {
   return step;
 }
 
+Offer offer_weights_only(ir::Node& node, const ir::MayJoin& may_join) {
+  Offer offer = offer_weights(node, Kind::weights);
+  Step* const step = std::get_if<Step>(&offer);
+  const std::optional<ir::Layer> layer =
+      node.is_any({"Conv", "Gemm", "MatMul"}) ? layer_of(node, may_join) : std::nullopt;
+  if (step != nullptr && layer && !layer->has_odd_bias && layer->weight.value().uses.size() == 1)
+    step->float_layer = layer;
+  return offer;
+}
+
 Offer offer_lookup(ir::Node& node) {
   const ir::Constant* table = node.float32(0);
   if (table == nullptr || table->shape.size() != 2 || element_count(table->shape) == 0 ||

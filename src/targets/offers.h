@@ -13,6 +13,8 @@ Offer offer_layer(ir::Node& node, Step::Kind kind, bool takes_bias, const ir::Ma
 Offer offer_static_layer(ir::Node& node, bool takes_bias, const ir::MayJoin& may_join);
 /// A node with all of its weights in integers, as a step of this kind.
 Offer offer_weights(ir::Node& node, Step::Kind kind);
+/// The same for float arithmetic, with a layer that can be repaired where no other node reads the weight.
+Offer offer_weights_only(ir::Node& node, const ir::MayJoin& may_join);
 Offer offer_lookup(ir::Node& node);
 /// A node whose inputs all get a range.
 Offer offer_on_activations(ir::Node& node, Step::Kind kind);

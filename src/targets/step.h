@@ -14,7 +14,7 @@ namespace bitgauge::targets {
 struct Step {
   enum class Kind : std::uint8_t {
     convolution,  ///< A CPU's kernel for it gives integers.
-    product,      ///< Gemm and MatMul, whose kernels can give float.
+    product,      ///< A layer whose kernel can give float, as those of Gemm and MatMul do.
     combination,  ///< Makes new values from quantized ones: worth it only beside other integer nodes.
     mapping,      ///< The same, but worth it only if all around it is in integers anyway.
     movement,     ///< Keeps values, and so its input's parameters.
@@ -54,6 +54,7 @@ struct Step {
   /// The table of a lookup, or the one whose rows are a layer's filters.
   ir::Value* table = nullptr;
 
+  bool has_rescaled_input = false;
   /// As in the recipe, but the means are those of the rescaled input.
   std::vector<float> weight_shares;
   std::vector<float> input_means;

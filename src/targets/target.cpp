@@ -6,7 +6,9 @@
 #include "ir/operators.h"
 #include "ir/pattern.h"
 #include "targets/cpu/cpu.h"
+#include "targets/injected/injected.h"
 #include "targets/offers.h"
+#include "targets/openvino/openvino.h"
 #include "targets/tensorrt/tensorrt.h"
 
 namespace bitgauge::targets {
@@ -33,6 +35,10 @@ const Target& get(bitgauge::Target name) {
   static const cpu::Cpu portable(true);
   static const cpu::Cpu vnni(false);
   static const tensorrt::TensorRt tensorrt;
+  static const openvino::OpenVino openvino;
+  static const injected::Injected injected;
+  if (name == bitgauge::Target::injected) return injected;
+  if (name == bitgauge::Target::openvino) return openvino;
   if (name == bitgauge::Target::tensorrt) return tensorrt;
   return name == bitgauge::Target::vnni ? vnni : portable;
 }

@@ -11,6 +11,7 @@
 #include "formats/format.h"
 #include "ir/model.h"
 #include "recipe/recipe.h"
+#include "targets/costs.h"
 #include "targets/step.h"
 
 namespace bitgauge::targets {
@@ -24,12 +25,18 @@ struct Abilities {
   /// Whether its kernels give integers, and take in a bias and a clamp. If not, only the inputs of layers and
   /// of residual sums are rounded, and the runtime chooses the precision of the rest.
   bool rounds_results = true;
+  bool corrects_biases = true;
   bool has_dynamic_ranges = true;
   /// Whether it can take rows from an integer table without converting the whole.
   bool looks_up_integers = true;
-  /// Whether ONNX Runtime's CPU provider is the runtime, so that its speed and its optimised graph count.
+  /// Whether stock ONNX Runtime's CPU provider is the runtime, so that its speed and its optimised graph
+  /// count.
   bool is_onnx_runtime = true;
+  /// Whether it is that provider with our own operators in the model.
+  bool is_injected = false;
   bool has_blocks = true;
+  /// None for a runtime that rounds within its kernels, where integers are not slower.
+  std::optional<Costs> costs;
 };
 
 /// The step that a node could be, judged by the node alone, or why it cannot.
@@ -51,11 +58,14 @@ class Target {
   /// Rewrites the model that `layout` was made for. Returns warnings about learned parameters that do not
   /// suit.
   virtual std::vector<std::string> write(ir::Model& model, const Layout& layout) const = 0;
+  /// Makes a model that was written faster. Its outputs keep their values, but other tensors may change
+  /// shape.
+  virtual void tune(ir::Model& /*model*/) const {}
 
   /// Whether an error in the mean of a step's output can be taken out of its bias.
   bool can_correct_bias(const Step& step) const {
     const std::optional<ir::Layer>& layer = step.repairable();
-    return abilities().rounds_results && layer && (layer->bias || !step.node->is("MatMul"));
+    return abilities().corrects_biases && layer && (layer->bias || !step.node->is("MatMul"));
   }
 };
 

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # One program for each layer, from the folder of its name. `ninja tests` builds them all.
 add_custom_target(tests)
-foreach(layer core device kernels observe elementwise data formats ir passes targets runtime pipeline profile report)
+foreach(layer core device kernels observe elementwise data formats ir passes targets engine pipeline profile report)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cpp)
   if(NOT sources OR NOT TARGET bitgauge_${layer})
     continue()
@@ -15,11 +15,11 @@ foreach(layer core device kernels observe elementwise data formats ir passes tar
 endforeach()
 if(BITGAUGE_ONNX)
   # ONNX Runtime judges the layers above it too.
-  foreach(program test_ir test_passes test_targets test_runtime test_pipeline)
+  foreach(program test_ir test_passes test_targets test_engine test_pipeline)
     target_link_libraries(${program} PRIVATE bitgauge_runtime)
     target_sources(${program} PRIVATE support/runtime_leaks.cpp)
   endforeach()
-  foreach(program test_runtime test_pipeline)
+  foreach(program test_engine test_pipeline)
     target_link_libraries(${program} PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf ZLIB::ZLIB)
   endforeach()
 endif()

@@ -1,6 +1,7 @@
 #include "bitgauge/engine.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -42,13 +43,14 @@ void bind_engine(nb::module_& module) {
       .def(
           "__init__",
           [](InferenceEngine* self, const std::filesystem::path& model, const std::string& device,
-             int threads) {
+             int threads, bool inject) {
             const nb::gil_scoped_release released;
-            new (self) InferenceEngine(model, {runtime::parse_device("device", device), threads});
+            new (self) InferenceEngine(model, {runtime::parse_device("device", device), threads, inject});
           },
-          "model"_a, "device"_a, "threads"_a)
+          "model"_a, "device"_a, "threads"_a, "inject"_a)
       .def_prop_ro("input_names", &InferenceEngine::input_names)
       .def_prop_ro("output_names", &InferenceEngine::output_names)
+      .def_prop_ro("injected", &InferenceEngine::injected)
       .def("run", &run, "capsules"_a, "as_torch"_a,
            nb::sig("def run(self, capsules: object, as_torch: bool) -> list[object]"))
       .def("profile_model_time", &InferenceEngine::profile_model_time, "enabled"_a)

@@ -85,8 +85,8 @@ def export(
 ) -> None:
     """Writes a trained, fake-quantized model as a QDQ model with the scales it learned.
 
-    `example` is one input: a tensor, a tuple of them, or a dict by argument name. `target` is "portable",
-    "vnni" or "tensorrt". Weights that can saturate there, and layers that stay float, get a warning. `model`
+    `example` is one input: a tensor, a tuple of them, or a dict by argument name. `target` is as for
+    `bitgauge.quantize`. Weights that can saturate there, and layers that stay float, get a warning. `model`
     is not changed.
     """
     from bitgauge import _onnx

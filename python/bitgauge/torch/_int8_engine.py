@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
-from bitgauge._engine import OnnxEngine
+from bitgauge._engine import OnnxEngine, Placement
 from bitgauge._images import ImageFolder
 from bitgauge._quantize import batches_of
 from bitgauge.torch._engine import Wrapper
@@ -115,10 +115,10 @@ def in_float32_on_cpu(module: torch.nn.Module) -> torch.nn.Module:
 class QuantizedEngine(Wrapper):
     """Stands in for a module whose quantized form runs on ONNX Runtime."""
 
-    _own: ClassVar[tuple[str, ...]] = ("_engine", "summary", "device", "dtype")
+    _own: ClassVar[tuple[str, ...]] = ("_engine", "summary", "injected", "device", "dtype")
 
     def _adopt(self, engine: OnnxEngine) -> None:
-        self._engine, self.summary = engine, engine.summary
+        self._engine, self.summary, self.injected = engine, engine.summary, engine.injected
         self.device, self.dtype = torch.device("cpu"), torch.float32
 
     def profile_model_time(self, use_cuda_events: bool = True, *, enabled: bool = True) -> None:
@@ -140,7 +140,7 @@ class Int8Engine(QuantizedEngine):
     _own = (*QuantizedEngine._own, "_structure", "_leaves", "_names", "_unused")
 
     def __init__(
-        self, module: torch.nn.Module, calibration: Any, device: str, threads: int, options: dict[str, Any]
+        self, module: torch.nn.Module, calibration: Any, placement: Placement, options: dict[str, Any]
     ) -> None:
         super().__init__(module)
         if isinstance(calibration, str | os.PathLike):
@@ -162,9 +162,9 @@ class Int8Engine(QuantizedEngine):
             checked = compared(
                 itertools.chain(peeked, batches),
                 lambda batch: exact(**batch) if arguments.by_name else exact(*batch.values()),
-                OnnxEngine(path, "cpu", threads),
+                OnnxEngine(path, Placement(threads=placement.threads)),
             )
-            self._adopt(OnnxEngine._quantized(path, checked, device, threads, options))
+            self._adopt(OnnxEngine._quantized(path, checked, placement, options))
         # An object such as a cache of keys and values cannot come out of the ONNX model.
         self._leaves = [
             _TENSOR if isinstance(leaf, Tensor) else leaf if isinstance(leaf, int | float | str) else None

@@ -110,6 +110,11 @@ class Writer {
     if (!port.declared.empty()) restore(*info.mutable_type(), port.declared);
     if (port.value->type != unknown_type && (port.declared.empty() || info.type().has_tensor_type()))
       info.mutable_type()->mutable_tensor_type()->set_elem_type(port.value->type);
+    if (!port.declared.empty()) return;
+    for (const std::int64_t length : port.value->declared_lengths) {
+      auto& axis = *info.mutable_type()->mutable_tensor_type()->mutable_shape()->add_dim();
+      if (length >= 0) axis.set_dim_value(length);
+    }
   }
 
   void write_node(const Node& node, onnx::GraphProto& graph) {

@@ -6,8 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ir/operators.h"
-#include "passes/fusion/scores.h"
+#include "passes/fusion/heads.h"
 #include "passes/fusion/steps.h"
 
 namespace bitgauge::passes::fusion {
@@ -27,31 +26,6 @@ struct Memory {
   Value* present = nullptr;
   Value* fresh = nullptr;
 };
-
-/// Behind the Where by which PyTorch gives zeros to a token that sees nothing.
-const Node* softmax_of(Value* value) {
-  if (comes_from(value, "Where")) {
-    const Node& choice = *value->producer;
-    if (!comes_from(choice.input(0), "IsNaN") || choice.parent(0)->input(0) != choice.input(2))
-      return nullptr;
-    value = choice.input(2);
-  }
-  const bool fits = comes_from(value, "Softmax") && settle_axis(value->producer->integer("axis", -1), 4) == 3;
-  return fits && !value->is_output ? value->producer : nullptr;
-}
-
-/// [batch, heads, tokens, size], from keys whose last two axes are exchanged.
-Value* unturned(Editor& editor, Value* turned) {
-  const Lengths* shape = editor.shapes.of(turned, 4);
-  if (shape == nullptr) return nullptr;
-  const Lengths& s = *shape;
-  // torch.export exchanges them with the batch and the heads as one axis.
-  Value* const merged = editor.find_view(turned, {s[0] * s[1], s[2], s[3]});
-  const auto* order = comes_from(merged, "Transpose") ? merged->producer->find<Integers>("perm") : nullptr;
-  if (order != nullptr && *order == Integers{0, 2, 1})
-    return editor.find_view(merged->producer->input(0), {s[0], s[1], s[3], s[2]});
-  return editor.transpose(turned, {0, 1, 3, 2});
-}
 
 /// Before each head is repeated for a group of queries.
 Value* unrepeated(Editor& editor, Value* value) {
@@ -76,37 +50,6 @@ Memory memory_of(Editor& editor, Value* value) {
   return {join->input(0), value, join->input(1)};
 }
 
-/// [batch, tokens, heads, size]. A normalisation of each head works in either order.
-Value* by_token(Editor& editor, Value* value) {
-  const bool is_normalised = comes_from(value, "SimplifiedLayerNormalization") &&
-                             value->producer->integer("axis", -1) == -1 &&
-                             editor.shapes.of(value->producer->input(1), 1) != nullptr;
-  if (!is_normalised) return editor.transpose(value, {0, 2, 1, 3});
-  const Node& norm = *value->producer;
-  Value* const result = editor.add(
-      norm.op_type, {editor.transpose(norm.input(0), {0, 2, 1, 3}), norm.input(1)}, norm.attributes);
-  result->type = value->type;
-  return result;
-}
-
-/// [batch, tokens, heads * size], as the layer before gives it and the operator takes it.
-Value* flattened(Editor& editor, Value* value) {
-  const Node* rotary = value->producer;
-  const bool is_rotated = rotary != nullptr && rotary->domain == ir::microsoft_domain &&
-                          rotary->op_type == "RotaryEmbedding" && rotary->integer("num_heads", 0) > 0;
-  const Lengths& s = *editor.shapes.of(value);
-  Value* const heads = by_token(editor, is_rotated ? rotary->input(0) : value);
-  Value* flat = editor.find_view(heads, {s[0], s[2], s[1] * s[3]});
-  if (flat == nullptr)
-    flat = editor.add("Reshape", {heads, editor.list({0, 0, (s[1] * s[3]).number().value_or(-1)})});
-  if (!is_rotated) return flat;
-  std::vector<Value*> inputs = rotary->inputs;
-  inputs[0] = flat;
-  Value& result = editor.model.add(editor.graph, rotary->op_type, inputs, "rotary", rotary->attributes);
-  editor.make_runtime_operator(*result.producer);
-  return &result;
-}
-
 /// The value whose last axis holds exactly these, in order; or null.
 Value* packed(Editor& editor, const std::vector<Value*>& parts) {
   Value* const whole = editor.shapes.part(parts[0]).whole;
@@ -123,14 +66,10 @@ Value* packed(Editor& editor, const std::vector<Value*>& parts) {
 
 bool fuse_attention(Editor& editor, Node& node) {
   Shapes& shapes = editor.shapes;
-  const Node* softmax = node.is("MatMul") ? softmax_of(node.input(0)) : nullptr;
-  if (softmax == nullptr || node.output()->dtype() != DType::float32) return false;
-  std::optional<Scores> scores = find_scores(softmax->input(0));
-  if (!scores) return false;
-  Value* const all_keys = unscaled(unturned(editor, scores->turned_keys), scores->scale);
-  const Lengths* query = shapes.of(scores->queries, 4);
-  if (query == nullptr || shapes.of(all_keys, 4) == nullptr || !shapes.are_same(all_keys, node.input(1)))
-    return false;
+  const std::optional<Heads> found = find_heads(editor, node);
+  if (!found) return false;
+  const auto& [scores, all_keys] = *found;
+  const Lengths* query = shapes.of(scores.queries);
 
   const Memory keys = memory_of(editor, all_keys);
   const Memory values = memory_of(editor, node.input(1));
@@ -144,16 +83,16 @@ bool fuse_attention(Editor& editor, Node& node) {
   const std::int64_t heads = (*query)[1].number().value_or(0);
   const std::int64_t groups = fresh[1].number().value_or(0);
   const std::int64_t size = query->back().number().value_or(0);
-  const auto scale = static_cast<float>(scores->scale);
+  const auto scale = static_cast<float>(scores.scale);
   if (heads == 0 || groups == 0 || size == 0 || heads % groups != 0 || size % size_step != 0 ||
       fresh != Lengths{batch, groups, tokens, size} || !shapes.is_given(batch) || !shapes.is_given(tokens) ||
       !shapes.is_given(total) || !std::isnormal(scale) || scale < 0)
     return false;
   // Without a mask each token sees the later ones.
-  const bool has_mask = !scores->biases.empty() || !scores->shown.empty() || !scores->hidden.empty();
+  const bool has_mask = !scores.biases.empty() || !scores.shown.empty() || !scores.hidden.empty();
   if (!has_mask && tokens != 1) return false;
 
-  std::vector<Value*> inputs{flattened(editor, scores->queries), flattened(editor, keys.fresh),
+  std::vector<Value*> inputs{flattened(editor, scores.queries), flattened(editor, keys.fresh),
                              flattened(editor, values.fresh)};
   if (Value* whole = packed(editor, inputs)) inputs = {whole, nullptr, nullptr};
   const auto as_int32 = [&](const Length& length) {
@@ -165,8 +104,8 @@ bool fuse_attention(Editor& editor, Node& node) {
   Value& attended = editor.model.add(editor.graph, "GroupQueryAttention", inputs, "attention",
                                      {{"num_heads", heads}, {"kv_num_heads", groups}, {"scale", scale}});
   Node& fused = *attended.producer;
-  if (scores->cap > 0) fused.set("softcap", static_cast<float>(scores->cap));
-  if (Value* bias = add_bias(editor, *scores, {batch, heads, tokens, total}))
+  if (scores.cap > 0) fused.set("softcap", static_cast<float>(scores.cap));
+  if (Value* bias = add_bias(editor, scores, {batch, heads, tokens, total}))
     editor.model.set_input(fused, bias_input, bias);
   for (int index = 1; Value* present : {keys.present, values.present}) {
     if (present != nullptr) {
@@ -178,9 +117,7 @@ bool fuse_attention(Editor& editor, Node& node) {
   }
   editor.make_runtime_operator(fused);
 
-  // `simplify` cancels these two against the model's own way back to [batch, tokens, channels].
-  Value* const split = editor.add("Reshape", {&attended, editor.list({0, 0, heads, size})});
-  editor.redefine(*node.output(), "t", "Transpose", {split}).set("perm", Integers{0, 2, 1, 3});
+  split_into_heads(editor, attended, *node.output(), heads, size);
   return true;
 }
 

@@ -1,7 +1,9 @@
-// x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x³))), in whatever order it is multiplied out.
+// x / 2 * (1 + erf(x / sqrt(2))), and the same with tanh(sqrt(2 / pi) * (x + 0.044715 * x³)), in whatever
+// order they are multiplied out.
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #include "passes/fusion/steps.h"
 
@@ -44,13 +46,22 @@ Cubic as_cubic(const Value* value, const Value* x, int depth) {
   return left;
 }
 
-bool is_gate_of(const Value* gate, const Value* x) {
-  if (!comes_from(gate, "Add")) return false;
+/// The operator that has this gate, or null.
+const char* operator_for(const Value* gate, const Value* x) {
+  if (!comes_from(gate, "Add")) return nullptr;
   const Node& sum = *gate->producer;
   const int side = sum.input(0)->constant ? 0 : 1;
-  return scalar_of(sum.input(side)) == 1 && comes_from(sum.input(1 - side), "Tanh") &&
-         std::ranges::equal(as_cubic(sum.parent(1 - side)->input(0), x, deepest_spelling), gelu_argument,
-                            is_near);
+  if (scalar_of(sum.input(side)) != 1) return nullptr;
+  if (comes_from(sum.input(1 - side), "Erf")) {
+    double factor = 1;
+    const bool fits =
+        unscaled(sum.parent(1 - side)->input(0), factor) == x && is_near(factor, 1 / std::numbers::sqrt2);
+    return fits ? "Gelu" : nullptr;
+  }
+  const bool fits = comes_from(sum.input(1 - side), "Tanh") &&
+                    std::ranges::equal(as_cubic(sum.parent(1 - side)->input(0), x, deepest_spelling),
+                                       gelu_argument, is_near);
+  return fits ? "FastGelu" : nullptr;
 }
 
 }  // namespace
@@ -64,8 +75,9 @@ bool fuse_gelu(Editor& editor, Node& node) {
     double factor = outer;
     Value* const x = unscaled(product->producer->input(side), factor);
     const Value* gate = unscaled(product->producer->input(1 - side), factor);
-    if (factor != 0.5 || !is_gate_of(gate, x)) continue;
-    editor.make_runtime_operator(editor.redefine(*node.output(), "gelu", "FastGelu", {x}));
+    const char* const op_type = operator_for(gate, x);
+    if (factor != 0.5 || op_type == nullptr) continue;
+    editor.make_runtime_operator(editor.redefine(*node.output(), "gelu", op_type, {x}));
     return true;
   }
   return false;

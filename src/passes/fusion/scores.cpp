@@ -98,22 +98,26 @@ Value* made_finite(Editor& editor, Value* bias) {
 
 std::optional<Scores> find_scores(Value* value) { return find_masked(value, most_masks); }
 
-Value* add_bias(Editor& editor, const Scores& scores, const Lengths& shape) {
-  const Length& tokens = shape[2];
-  const Length& total = shape[3];
+Value* sum_of_masks(Editor& editor, const Scores& scores) {
   std::vector<Value*> terms = scores.biases;
-  for (Value* shown : scores.shown) {
-    if (!is_only_causal(editor, shown, tokens, total))
-      terms.push_back(editor.add("Where", {shown, editor.number(0), editor.number(lowest)}));
-  }
+  for (Value* shown : scores.shown)
+    terms.push_back(editor.add("Where", {shown, editor.number(0), editor.number(lowest)}));
   for (Value* hidden : scores.hidden)
     terms.push_back(editor.add("Where", {hidden, editor.number(lowest), editor.number(0)}));
   if (terms.empty()) return nullptr;
   Value* sum = terms[0];
   for (std::size_t index = 1; index < terms.size(); ++index) sum = editor.add("Add", {sum, terms[index]});
+  return made_finite(editor, sum);
+}
+
+Value* add_bias(Editor& editor, Scores scores, const Lengths& shape) {
+  const Length& tokens = shape[2];
+  const Length& total = shape[3];
+  std::erase_if(scores.shown, [&](Value* shown) { return is_only_causal(editor, shown, tokens, total); });
+  Value* const sum = sum_of_masks(editor, scores);
   // The operator broadcasts only the first two axes. `simplify` takes this out again where it changes
   // nothing.
-  return editor.add("Expand", {made_finite(editor, sum), editor.compute_list({1, 1, tokens, total})});
+  return sum != nullptr ? editor.add("Expand", {sum, editor.compute_list({1, 1, tokens, total})}) : nullptr;
 }
 
 }  // namespace bitgauge::passes::fusion

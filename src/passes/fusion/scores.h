@@ -26,8 +26,11 @@ struct Scores {
 /// `value` is the input of a Softmax.
 std::optional<Scores> find_scores(ir::Value* value);
 
-/// All masks as one finite bias that GroupQueryAttention takes for scores of this shape, which is [batch,
+/// All masks as one finite bias, or null if there are none.
+ir::Value* sum_of_masks(Editor& editor, const Scores& scores);
+
+/// The same as GroupQueryAttention takes it for scores of this shape, which is [batch,
 /// heads, new tokens, tokens so far]. Null if they hide no more than it does by itself.
-ir::Value* add_bias(Editor& editor, const Scores& scores, const Lengths& shape);
+ir::Value* add_bias(Editor& editor, Scores scores, const Lengths& shape);
 
 }  // namespace bitgauge::passes::fusion

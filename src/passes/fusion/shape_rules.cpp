@@ -99,6 +99,14 @@ Result gather_nd(const Call& call) {
   return shape;
 }
 
+Result gather_elements(const Call& call) {
+  return call.shape(1) != nullptr ? Result(*call.shape(1)) : std::nullopt;
+}
+
+Result dynamic_quantize(const Call& call) {
+  return call.node.output() == &call.output ? call.input : Lengths();
+}
+
 Result unsqueeze(const Call& call) {
   const std::optional<Integers> axes = call.numbers_or(1, {});
   if (!axes) return std::nullopt;
@@ -267,7 +275,25 @@ Result runtime_operator(const Call& call) {
   const bool is_first = node.output() == &call.output;
   if (node.op_type == "SkipLayerNormalization" || node.op_type == "SkipSimplifiedLayerNormalization")
     return is_first || node.output(3) == &call.output ? Result(call.input) : std::nullopt;
-  if (node.op_type == "RotaryEmbedding" || node.op_type == "FastGelu") return call.input;
+  for (const char* op_type : {"BiasGelu", "FastGelu", "Gelu", "QuickGelu", "RotaryEmbedding"}) {
+    if (node.op_type == op_type) return call.input;
+  }
+  if (node.op_type == "MatMulNBits" && !call.input.empty()) {
+    Lengths shape = call.input;
+    shape.back() = node.integer("N", 0);
+    return shape;
+  }
+  if (node.op_type == "MultiHeadAttention") {
+    const Lengths* values = call.shapes.of(node.input(2), 3);
+    if (!is_first || call.input.size() != 3 || values == nullptr) return std::nullopt;
+    return Lengths{call.input[0], call.input[1], values->back()};
+  }
+  if ((node.op_type == "Attention" || node.op_type == "QAttention") && is_first &&
+      node.find<Integers>("qkv_hidden_sizes") == nullptr && call.input.size() == 3) {
+    const Lengths* weight = call.shapes.of(node.input(1), 2);
+    if (weight == nullptr) return std::nullopt;
+    return Lengths{call.input[0], call.input[1], weight->back().divided_by(3).value_or(open_length())};
+  }
   if (node.op_type != "GroupQueryAttention" || !is_first || call.input.size() != 3) return std::nullopt;
   if (node.input(1) != nullptr) return call.input;
   const Length heads = node.integer("num_heads", 0);
@@ -279,12 +305,15 @@ Result runtime_operator(const Call& call) {
 const std::map<std::string_view, Result (*)(const Call&)> rules{
     {"Concat", concat},
     {"ConstantOfShape", constant_of_shape},
+    {"DynamicQuantizeLinear", dynamic_quantize},
     {"Expand", expand},
     {"Flatten", flatten},
     {"Gather", gather},
+    {"GatherElements", gather_elements},
     {"GatherND", gather_nd},
     {"Gemm", gemm},
     {"MatMul", matmul},
+    {"MatMulInteger", matmul},
     {"Range", range},
     {"ReduceMax", reduce},
     {"ReduceMean", reduce},
@@ -300,39 +329,46 @@ const std::map<std::string_view, Result (*)(const Call&)> rules{
 };
 
 bool keeps_shape(const Node& node) {
-  return node.is_any({"Abs",
-                      "Cast",
-                      "Clip",
-                      "Cos",
-                      "CumSum",
-                      "Dropout",
-                      "Erf",
-                      "Exp",
-                      "Gelu",
-                      "Identity",
-                      "IsNaN",
-                      "LayerNormalization",
-                      "Log",
-                      "Neg",
-                      "Not",
-                      "Reciprocal",
-                      "Relu",
-                      "RMSNormalization",
-                      "RotaryEmbedding",
-                      "ScatterND",
-                      "Sigmoid",
-                      "SimplifiedLayerNormalization",
-                      "Sin",
-                      "Softmax",
-                      "Softplus",
-                      "Sqrt",
-                      "Tanh",
-                      "Trilu"});
+  return (has(node, ir::Trait::normalises) || node.is_any({"Abs",
+                                                           "BatchNormalization",
+                                                           "Cast",
+                                                           "Clip",
+                                                           "Cos",
+                                                           "CumSum",
+                                                           "DequantizeLinear",
+                                                           "Dropout",
+                                                           "Elu",
+                                                           "Erf",
+                                                           "Exp",
+                                                           "Gelu",
+                                                           "HardSigmoid",
+                                                           "HardSwish",
+                                                           "Identity",
+                                                           "IsNaN",
+                                                           "LeakyRelu",
+                                                           "Log",
+                                                           "Mish",
+                                                           "Neg",
+                                                           "Not",
+                                                           "PRelu",
+                                                           "QuantizeLinear",
+                                                           "Reciprocal",
+                                                           "Relu",
+                                                           "RotaryEmbedding",
+                                                           "ScatterND",
+                                                           "Sigmoid",
+                                                           "SimplifiedLayerNormalization",
+                                                           "Sin",
+                                                           "Softmax",
+                                                           "Softplus",
+                                                           "Sqrt",
+                                                           "Tanh",
+                                                           "Trilu"}));
 }
 
 bool broadcasts(const Node& node) {
   return node.is_any({"Add", "And", "Div", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Max",
-                      "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Where"});
+                      "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum", "Where"});
 }
 
 }  // namespace
@@ -340,6 +376,7 @@ bool broadcasts(const Node& node) {
 std::optional<Lengths> infer_shape(Shapes& shapes, Value& value) {
   const Node& node = *value.producer;
   const Lengths* input = shapes.of(node.input(0));
+  if (Result shape = infer_image_shape(shapes, value)) return shape;
   if (input == nullptr) return std::nullopt;
   const Call call{shapes, node, value, *input};
   if (node.domain == ir::microsoft_domain) return runtime_operator(call);

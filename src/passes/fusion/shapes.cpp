@@ -65,6 +65,14 @@ Length Shapes::new_symbol(Origin origin) {
   return Length::symbol(static_cast<int>(origins_.size()) - 1);
 }
 
+Length Shapes::quotient(const Length& dividend, std::int64_t divisor) {
+  if (const std::optional<std::int64_t> number = dividend.number()) return *number / divisor;
+  if (divisor == 1 || !is_usable(dividend)) return dividend;
+  const auto [entry, is_new] = quotients_.try_emplace({dividend.terms(), divisor});
+  if (is_new) entry->second = new_symbol({});
+  return entry->second;
+}
+
 // A symbol's origin is an input that this graph reads already, so one part of a joined model never comes to
 // read another's.
 Shapes::Facts Shapes::declared(Value& input) {

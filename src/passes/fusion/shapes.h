@@ -53,6 +53,8 @@ class Shapes {
   /// Whether it follows from the shapes of the model's inputs. An axis that no rule explains has a symbol of
   /// its own, for which this is false.
   bool is_given(const Length& length) const;
+  /// Rounded down. The same division gives the same symbol, so two strided paths are known to meet again.
+  Length quotient(const Length& dividend, std::int64_t divisor);
   const Origin& origin(int symbol) const { return origins_[symbol]; }
 
  private:
@@ -67,12 +69,15 @@ class Shapes {
   std::vector<Origin> origins_;
   /// By the name that the file gives an axis, and its place.
   std::map<std::pair<std::string, int>, Length> named_;
+  std::map<std::pair<Length::Terms, std::int64_t>, Length> quotients_;
 };
 
 /// What a rule gives for an axis that it cannot work out.
 inline constexpr int unexplained = -1;
-/// The rules for the operators that decoders use.
+/// The rules for the operators that transformers use.
 std::optional<Lengths> infer_shape(Shapes& shapes, ir::Value& value);
+/// Those for convolutions, pools and their like.
+std::optional<Lengths> infer_image_shape(Shapes& shapes, ir::Value& value);
 /// `shape` is that of `value`, and has at most one axis.
 std::optional<Lengths> infer_content(Shapes& shapes, ir::Value& value, const Lengths& shape);
 /// Where an index of a Slice falls on an axis of this length.

@@ -59,9 +59,11 @@ std::optional<Constant> evaluate_scalar(Editor& editor, const Node& node) {
 }
 
 bool fold(Editor& editor, Node& node) {
+  // A weight in int8 stays so.
   const auto is_small = [](const Value* input) {
-    return input == nullptr || (input->constant && input->constant->is_readable() &&
-                                element_count(input->constant->shape) <= most_folded_elements);
+    return input == nullptr ||
+           (input->constant && input->constant->is_readable() && input->dtype() != DType::int8 &&
+            element_count(input->constant->shape) <= most_folded_elements);
   };
   if (!std::ranges::all_of(node.inputs, is_small)) return false;
   std::optional<Constant> result = evaluate_constant(node);

@@ -101,9 +101,10 @@ void ReportFile::stage(const QuantizeSummary& summary, const data::Dataset* data
 
   if (dataset != nullptr && scratch && parts) {
     const ir::Model exact = load_tidy(scratch->path() / float_file);
-    const ir::Model rounded = load_tidy(scratch->path() / int8_file);
+    ir::Model rounded = load_tidy(scratch->path() / int8_file);
     const Inspection inspection{exact, rounded, *parts, *dataset, options};
     findings.errors_missing = attempt(measure_errors, inspection, findings);
+    targets::get(summary.target).tune(rounded);
     findings.times_missing = attempt(measure_times, inspection, findings);
   } else {
     findings.errors_missing = findings.times_missing = dataset == nullptr

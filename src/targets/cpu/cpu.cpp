@@ -6,8 +6,11 @@
 #include "ir/operators.h"
 #include "targets/activations.h"
 #include "targets/cpu/blocks.h"
+#include "targets/cpu/factors.h"
 #include "targets/cpu/fences.h"
+#include "targets/cpu/gates.h"
 #include "targets/cpu/layers.h"
+#include "targets/cpu/padding.h"
 #include "targets/offers.h"
 
 namespace bitgauge::targets::cpu {
@@ -16,6 +19,14 @@ namespace {
 using ir::Node;
 using Kind = Step::Kind;
 using Integers = std::vector<std::int64_t>;
+
+/// For ONNX Runtime 1.32, whose float kernels are the faster, on two cores of an AMD EPYC with AVX2.
+constexpr Costs costs{
+    .in_float = {.product = 0.0126, .depthwise_product = 0.019, .result = 0.09, .patch = 0.001},
+    .in_integers = {.product = 0.0063, .depthwise_product = 0.027, .result = 0.17, .patch = 0.007},
+    .conversion = 0.27,
+    .float_pass = 0.25,
+    .integer_pass = 0.4};
 
 Offer average_pool(Node& node) {
   const auto* dilations = node.find<Integers>("dilations");
@@ -29,6 +40,7 @@ Offer average_pool(Node& node) {
 Offer with_static_ranges(Node& node, const ir::MayJoin& may_join) {
   if (has(node, ir::Trait::moves_values)) return Step(Kind::movement, node, {0});
   if (node.is_any({"LeakyRelu", "Mul", "Sigmoid"})) return offer_on_activations(node, Kind::mapping);
+  if (node.is_any({"HardSigmoid", "HardSwish", "ReduceMean"})) return offer_gate(node);
   Offer offer = no_kernel;
   if (node.is_any({"Conv", "Gemm", "MatMul"})) offer = offer_static_layer(node, true, may_join);
   if (node.is_any({"Add", "Concat", "GlobalAveragePool"}))
@@ -74,21 +86,12 @@ Offer with_dynamic_ranges(Node& node, const ir::MayJoin& may_join) {
   return node.is_any({"Conv", "Gemm"}) ? "it has no integer kernel for dynamic ranges" : no_kernel;
 }
 
-Offer with_weights_only(Node& node, const ir::MayJoin& may_join) {
-  Offer offer = offer_weights(node, Kind::weights);
-  Step* const step = std::get_if<Step>(&offer);
-  const std::optional<ir::Layer> layer =
-      node.is_any({"Conv", "Gemm", "MatMul"}) ? layer_of(node, may_join) : std::nullopt;
-  if (step != nullptr && layer && !layer->has_odd_bias && layer->weight.value().uses.size() == 1)
-    step->float_layer = layer;
-  return offer;
-}
-
 }  // namespace
 
 const Abilities& Cpu::abilities() const {
   // With int8 activations, a residual block stays float on x86.
-  static const Abilities abilities{.runtime = "ONNX Runtime", .activations = formats::uint8_affine};
+  static const Abilities abilities{
+      .runtime = "ONNX Runtime", .activations = formats::uint8_affine, .costs = costs};
   return abilities;
 }
 
@@ -116,7 +119,7 @@ Offer Cpu::offer(Node& node, recipe::Rung rung, const ir::MayJoin& may_join) con
   if (rung == recipe::Rung::blocks) return offer_blocks(node);
   if (rung == recipe::Rung::static_ranges) return with_static_ranges(node, may_join);
   if (rung == recipe::Rung::dynamic_ranges) return with_dynamic_ranges(node, may_join);
-  return node.is("Gather") ? offer_lookup(node) : with_weights_only(node, may_join);
+  return node.is("Gather") ? offer_lookup(node) : offer_weights_only(node, may_join);
 }
 
 formats::Format Cpu::format_of(const Step& step, const ir::Weight& weight) const {
@@ -132,9 +135,16 @@ formats::Format Cpu::format_of(const Step& step, const ir::Weight& weight) const
 std::vector<std::string> Cpu::write(ir::Model& model, const Layout& layout) const {
   std::vector<std::string> warnings = write_layers(model, layout);
   write_blocks(model, layout);
+  move_factors_into_weights(model, layout);
   write_activations(model, layout);
   guide_optimiser(model, layout);
+  write_gates(model, layout);
   return warnings;
+}
+
+void Cpu::tune(ir::Model& model) const {
+  move_bounds_into_weights(model);
+  pad_depthwise_channels(model);
 }
 
 }  // namespace bitgauge::targets::cpu

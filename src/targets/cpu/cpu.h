@@ -8,7 +8,7 @@ namespace bitgauge::targets::cpu {
 inline constexpr int unsaturated_limit = 64;
 
 /// ONNX Runtime's CPU provider.
-class Cpu final : public Target {
+class Cpu : public Target {
  public:
   explicit Cpu(bool may_saturate) : may_saturate_(may_saturate) {}
 
@@ -18,6 +18,7 @@ class Cpu final : public Target {
   Offer offer(ir::Node& node, recipe::Rung rung, const ir::MayJoin& may_join) const override;
   formats::Format format_of(const Step& step, const ir::Weight& weight) const override;
   std::vector<std::string> write(ir::Model& model, const Layout& layout) const override;
+  void tune(ir::Model& model) const override;
 
  private:
   bool may_saturate_;

@@ -17,6 +17,7 @@ const Abilities& TensorRt::abilities() const {
   static const Abilities abilities{.runtime = "TensorRT",
                                    .activations = formats::int8_symmetric,
                                    .rounds_results = false,
+                                   .corrects_biases = false,
                                    .has_dynamic_ranges = false,
                                    .looks_up_integers = false,
                                    .is_onnx_runtime = false,

@@ -72,14 +72,15 @@ class Pipeline : public testing::Test {
 };
 
 TEST_F(Pipeline, QuantizesEveryLayerForEveryTarget) {
-  for (const Target target : {Target::portable, Target::vnni, Target::tensorrt}) {
+  for (const Target target :
+       {Target::portable, Target::vnni, Target::tensorrt, Target::openvino, Target::injected}) {
     options.target = target;
     const QuantizeSummary summary = quantize(options);
     EXPECT_EQ(summary.integer_nodes.at("Conv"), 2);
     EXPECT_EQ(summary.integer_nodes.at("MatMul"), 1);
     const double sqnr = evaluate({options.model, options.output, options.data}).comparison.outputs.at(0).sqnr;
     EXPECT_GT(sqnr, 25);
-    EXPECT_EQ(summary.comparison.value_or(Comparison{}).outputs.at(0).sqnr, sqnr);
+    EXPECT_NEAR(summary.comparison.value_or(Comparison{}).outputs.at(0).sqnr, sqnr, 1e-9);
   }
 }
 

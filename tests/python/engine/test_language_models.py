@@ -12,7 +12,7 @@ import transformers
 
 import bitgauge
 from bench.runtime import kernels, sqnr
-from bitgauge._engine import OnnxEngine
+from bitgauge._engine import OnnxEngine, Placement
 from bitgauge.torch._language.export import layout_of
 from bitgauge.torch._language.samples import samples_for
 from support import published
@@ -126,7 +126,7 @@ def test_a_batch_goes_on_from_its_cache_with_several_tokens(family):
 
 
 def test_without_rounding_every_way_of_generating_gives_the_modules_tokens(monkeypatch):
-    monkeypatch.setattr(OnnxEngine, "_quantized", lambda path, *_: OnnxEngine(path, "cpu", 1))
+    monkeypatch.setattr(OnnxEngine, "_quantized", lambda path, *_: OnnxEngine(path, Placement(threads=1)))
     module = make("mistral")
     engine = bitgauge.init_inference(module, dtype=torch.int8)
     ways = [

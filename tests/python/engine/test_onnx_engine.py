@@ -24,7 +24,7 @@ def test_results_are_those_of_onnx_runtime(model, samples):
 
 
 def test_injection_warns_that_it_has_no_effect(model):
-    with pytest.warns(UserWarning, match="replace_with_kernel_inject has no effect on ONNX Runtime"):
+    with pytest.warns(UserWarning, match="replace_with_kernel_inject found nothing to replace"):
         bitgauge.init_inference(model, replace_with_kernel_inject=True)
 
 

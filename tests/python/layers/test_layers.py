@@ -109,4 +109,8 @@ def test_only_the_targets_tell_targets_apart():
     paths = [
         path for path in sources(SOURCE) + sources(BINDINGS) if not path.is_relative_to(SOURCE / "targets")
     ]
-    assert [path for path in paths if re.search(r"Target::(portable|vnni|tensorrt)", path.read_text())] == []
+    assert [
+        path
+        for path in paths
+        if re.search(r"Target::(portable|vnni|tensorrt|openvino|injected)", path.read_text())
+    ] == []

@@ -20,6 +20,7 @@ def use_bitgauge(bitgauge):
     np.testing.assert_array_equal(bitgauge.elementwise(leaky)(values), np.maximum(values, values / 2))
     summary = bitgauge.quantize("small.onnx", "small.npz", "small.int8.onnx", verify=4)
     assert summary["comparison"]["outputs"][0]["sqnr_db"] > 25
+    assert bitgauge.inject("small.int8.onnx", "small.injected.onnx")
     # libonnx throws this, on another copy of the C++ runtime than the one that catches it.
     try:
         bitgauge.quantize("invalid.onnx", "small.npz", "never.onnx")
@@ -42,6 +43,16 @@ def use_torch(torch):
     torch.testing.assert_close(torch.tensor(values).mean(), torch.tensor(1.0))
 
 
+def use_operators(bitgauge, onnxruntime):
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(bitgauge.operator_library())
+    injected, plain = (
+        onnxruntime.InferenceSession(f"small.{form}.onnx", options).run(None, dict(np.load("small.npz")))[0]
+        for form in ("injected", "int8")
+    )
+    np.testing.assert_allclose(injected, plain, atol=0.02 * np.abs(plain).max())
+
+
 def use_both(bitgauge, torch):
     x = torch.tensor(values, requires_grad=True)
     bitgauge.elementwise(leaky)(x).sum().backward()
@@ -54,6 +65,8 @@ def use_both(bitgauge, torch):
 # Each is used before the next is imported, since libraries load on first use, and again after.
 for name in sys.argv[1:] * 2:
     globals()[f"use_{name}"](importlib.import_module(name))
+if "onnxruntime" in sys.argv:
+    use_operators(sys.modules["bitgauge"], sys.modules["onnxruntime"])
 if "torch" in sys.argv:
     use_both(sys.modules["bitgauge"], sys.modules["torch"])
 mapped = {line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}

@@ -7,6 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import onnxruntime
 import pytest
 
 from support.outside import ROOT, attempt, dev, output_of, plain_environment
@@ -46,6 +47,11 @@ def test_the_installed_command_quantizes_a_real_model(prefix, project):
     )
     assert summary["integer_nodes"]["Conv"] == 20
     assert summary["comparison"]["outputs"][0]["sqnr_db"] > 18
+
+    output_of(prefix / "bin/bitgauge", "inject", "model.int8.onnx", "-o", "injected.onnx")
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(str(next(prefix.glob("lib*/libbitgauge_operators.so"))))
+    assert onnxruntime.InferenceSession("injected.onnx", options).get_outputs()
 
 
 def test_the_example_builds_without_the_heavy_libraries(prefix, tmp_path):

@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import DynamicCache, GenerationMixin
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from bitgauge._engine import OnnxEngine
+from bitgauge._engine import OnnxEngine, Placement
 from bitgauge._quantize import quantize
 from bitgauge.torch._int8_engine import QuantizedEngine
 from bitgauge.torch._language.decoder import Decoder
@@ -22,9 +22,7 @@ class LanguageEngine(QuantizedEngine, GenerationMixin):
 
     _own = (*QuantizedEngine._own, "_decoder")
 
-    def __init__(
-        self, module: Any, calibration: Any, device: str, threads: int, options: dict[str, Any]
-    ) -> None:
+    def __init__(self, module: Any, calibration: Any, placement: Placement, options: dict[str, Any]) -> None:
         super().__init__(module)
         # The export can take minutes, so mistakes in the arguments are found before it.
         if unknown := options.keys() - inspect.signature(quantize).parameters.keys():
@@ -35,9 +33,13 @@ class LanguageEngine(QuantizedEngine, GenerationMixin):
             samples = samples_for(module, layout, calibration, Path(folder), options)
             path = Path(folder, "float.onnx")
             export(exact, layout, path)
-            compare(exact, Decoder(OnnxEngine(path, "cpu", threads), layout), layout.vocabulary)
+            compare(
+                exact,
+                Decoder(OnnxEngine(path, Placement(threads=placement.threads)), layout),
+                layout.vocabulary,
+            )
             del exact
-            self._adopt(OnnxEngine._quantized(path, samples, device, threads, options))
+            self._adopt(OnnxEngine._quantized(path, samples, placement, options))
         self._decoder = Decoder(self._engine, layout)
 
     def forward(

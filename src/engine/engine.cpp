@@ -3,18 +3,16 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "engine/inject.h"
+#include "engine/time_log.h"
 #include "ir/files.h"
 #include "runtime/inputs.h"
 #include "runtime/session.h"
-#include "runtime/time_log.h"
 
 namespace bitgauge {
 
 struct InferenceEngine::State {
-  // Our own reader goes first, for its messages and its check of external data.
-  State(const std::filesystem::path& model, const EngineOptions& options)
-      : inputs(inputs_of(ir::load(model))),
-        session(model, {.threads = options.threads, .device = options.device}, quote(model.string())) {
+  State(const std::filesystem::path& model, const EngineOptions& options) : session(open(model, options)) {
     for (const InputSpec& input : inputs) {
       if (input.is_text)
         fail("{}: input {} is not a tensor of numbers", quote(model.string()), quote(input.name));
@@ -24,15 +22,31 @@ struct InferenceEngine::State {
       fail("{} has no output that is a tensor of numbers", quote(model.string()));
   }
 
+  // Our own reader goes first, for its messages and its check of external data.
+  runtime::Session open(const std::filesystem::path& path, const EngineOptions& options) {
+    const runtime::SessionOptions where{.threads = options.threads, .device = options.device};
+    const std::string name = quote(path.string());
+    {
+      ir::Model model = ir::load(path);
+      inputs = inputs_of(model);
+      if (options.inject) injected = engine::inject(model, name);
+      if (!injected.empty()) return {model, where, name};
+    }
+    return {path, where, name};
+  }
+
   std::vector<InputSpec> inputs;
+  Injected injected;
   std::vector<std::string> input_names;
   runtime::Session session;
-  runtime::TimeLog log{most_times};
+  engine::TimeLog log{most_times};
 };
 
 InferenceEngine::InferenceEngine(const std::filesystem::path& model, const EngineOptions& options) {
   if (options.threads < 0 || options.threads > runtime::most_threads)
     fail<ValueError>("threads must be 0 to {}, but is {}", runtime::most_threads, options.threads);
+  if (options.inject && options.device.kind != Device::Kind::cpu)
+    fail<ValueError>("injected operators run only on the CPU");
   state_ = std::make_unique<State>(model, options);
 }
 
@@ -45,6 +59,8 @@ const std::vector<std::string>& InferenceEngine::input_names() const { return st
 const std::vector<std::string>& InferenceEngine::output_names() const {
   return state_->session.output_names();
 }
+
+const Injected& InferenceEngine::injected() const { return state_->injected; }
 
 std::vector<Tensor> InferenceEngine::run(std::span<const TensorView> inputs) const {
   if (inputs.size() != state_->inputs.size()) {

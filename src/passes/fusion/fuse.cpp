@@ -1,4 +1,4 @@
-#include "passes/fusion/fuse_decoder.h"
+#include "passes/fusion/fuse.h"
 
 #include "ir/standard.h"
 #include "passes/fusion/steps.h"
@@ -44,6 +44,18 @@ Fusions fuse_decoder(ir::Model& model) {
   sweep(model, fuse_gelu);
   sweep(model, fuse_residual);
   clean(model);
+  return fusions;
+}
+
+Fusions fuse_encoder(ir::Model& model) {
+  Fusions fusions;
+  for (std::int64_t before = -1; before != fusions.attentions;) {
+    before = fusions.attentions;
+    clean(model);
+    fusions.normalisations += sweep(model, fuse_normalisation);
+    fusions.attentions += sweep(model, fuse_encoder_attention);
+  }
+  sweep(model, fuse_gelu);
   return fusions;
 }
 

@@ -13,4 +13,9 @@ namespace bitgauge::passes {
 /// and that axes of one name are equally long. `pipeline::fuse_checked` tests the result.
 Fusions fuse_decoder(ir::Model& model);
 
+/// The same for attention without a cache, normalisations and GELU. The model is tidy, and may be quantized.
+/// Only a token that its mask lets see no other gets other values. Residual sums stay apart, since ONNX
+/// Runtime 1.32 takes three times as long for a SkipLayerNormalization of many tokens.
+Fusions fuse_encoder(ir::Model& model);
+
 }  // namespace bitgauge::passes

@@ -7,7 +7,7 @@
 #include "bitgauge/summary.h"
 #include "core/fail.h"
 
-namespace bitgauge::runtime {
+namespace bitgauge::engine {
 
 /// The latest times, in a ring that is allocated once. It is safe to share between threads.
 class TimeLog {
@@ -43,4 +43,4 @@ class TimeLog {
   std::size_t added_ = 0;
 };
 
-}  // namespace bitgauge::runtime
+}  // namespace bitgauge::engine

@@ -9,8 +9,8 @@
 #include <thread>
 
 #include "core/scratch_folder.h"
+#include "engine/time_log.h"
 #include "runtime/inputs.h"
-#include "runtime/time_log.h"
 #include "support/errors.h"
 
 namespace bitgauge {
@@ -79,7 +79,7 @@ TEST_F(Engine, KeepsOneTimeForEachRunOfEveryThread) {
 }
 
 TEST(TimeLog, KeepsTheLatestInOrder) {
-  runtime::TimeLog log(3);
+  bitgauge::engine::TimeLog log(3);
   log.add(Milliseconds(9));
   log.enable(true);
   EXPECT_TRUE(log.take().empty());

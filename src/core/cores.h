@@ -1,0 +1,17 @@
+#pragma once
+
+#include <sched.h>
+
+#include <algorithm>
+#include <thread>
+
+namespace bitgauge {
+
+/// How many cores this process may use, which can be fewer than the machine has.
+inline int usable_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+}  // namespace bitgauge

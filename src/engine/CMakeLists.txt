@@ -1,0 +1,1 @@
+bitgauge_add_layer(engine bitgauge_passes bitgauge_runtime)
