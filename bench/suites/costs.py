@@ -1,4 +1,4 @@
-"""Fits the table of costs on this processor. The one in src/targets/cpu/cpu.cpp is copied from it."""
+"""Fits the table of costs on this processor. Those in src/targets/cpu/cpu.cpp are copied from it."""
 
 import json
 from collections.abc import Iterator

@@ -104,8 +104,9 @@ ir::Value& WeightStore::scales(const Stored& stored, const Dims& shape) {
   });
 }
 
-ir::Value& WeightStore::zeros(DType dtype, const Dims& shape) {
-  ir::Value*& made = made_[{fmt::format("{}{}", name_of(dtype), to_string(shape)), nullptr}];
+ir::Value& WeightStore::zeros(DType dtype, const Dims& shape, const Dims& broadcast) {
+  ir::Value*& made =
+      made_[{fmt::format("{}{}{}", name_of(dtype), to_string(shape), to_string(broadcast)), nullptr}];
   if (made == nullptr) {
     const std::vector<std::byte> bytes(size_of(dtype) * element_count(shape));
     made = &model_.add_constant("zero_points", ir::Constant::of(TensorView(bytes.data(), dtype, shape)));
@@ -114,7 +115,7 @@ ir::Value& WeightStore::zeros(DType dtype, const Dims& shape) {
 }
 
 ir::Value& WeightStore::zero_points(const Stored& stored, const Dims& shape) {
-  if (stored.is_symmetric()) return zeros(DType::int8, shape);
+  if (stored.is_symmetric()) return zeros(DType::int8, shape, stored.scale_shape);
   return once("zero points" + to_string(shape), *stored.integers, [&]() -> ir::Value& {
     return model_.add_constant(stored.integers->name + "_zero_point",
                                ir::Constant::of(Array<std::int8_t>{shape, stored.parameters.zero_points}));

@@ -45,8 +45,9 @@ class WeightStore {
   /// Constants in `shape`, which has as many elements as there are scales.
   ir::Value& scales(const Stored& stored, const Dims& shape);
   ir::Value& zero_points(const Stored& stored, const Dims& shape);
-  /// All layers of one width share these.
-  ir::Value& zeros(DType dtype, const Dims& shape);
+  /// All layers of one width share these, if they `broadcast` them alike. OpenVINO runs layers in float that
+  /// read one list along different axes.
+  ir::Value& zeros(DType dtype, const Dims& shape, const Dims& broadcast = {});
 
  private:
   Stored as_seen_by(const Step& step, const ir::Weight& weight, Stored stored);

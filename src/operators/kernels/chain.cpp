@@ -20,6 +20,7 @@ namespace {
 constexpr std::int64_t block_values = 2048;
 /// With more, the rows of a wide tensor would push each other out of the cache.
 constexpr std::int64_t most_columns = 256;
+constexpr std::array<float, most_columns> zeros{};
 /// So many rows are narrowed to bytes together, which fills a register.
 constexpr int together = 4;
 
@@ -89,17 +90,25 @@ struct Pass {
   void* output;
   std::int64_t channels;
   float zero;
+  /// If not null, the chain's last step is taken in the same pass, and `output` and `zero` are that step's.
+  const Step* rounding;
+  std::int64_t to_next_factors;
 };
 
 /// `function` gets a vector, its row and column, and how many of its lanes count.
-template <class Output, class Function>
-HWY_NOINLINE HWY_FLATTEN void run_pass(const Pass pass, const Function function) {
+template <class Output, bool rounds, class Function>
+HWY_NOINLINE HWY_FLATTEN void run_rows(const Pass& given, const Function function) {
+  // A copy of its own, or each store of bytes would make the compiler read it again.
+  const Pass pass = given;
   const Tag d;
+  const Vector high = all(rounds ? pass.rounding->high : 0);
   const auto zero = static_cast<std::int16_t>(pass.zero);
   for (std::int64_t column = 0; column < pass.from.columns; column += lanes) {
     const Vector scale = hn::LoadU(d, pass.scales + column);
     const Vector shift = hn::LoadU(d, pass.shifts + column);
-    const auto run_rows = [&](auto is_whole, std::int64_t first) HWY_ATTR {
+    const Vector last_scale = rounds ? hn::LoadU(d, pass.scales + pass.to_next_factors + column) : scale;
+    const Vector last_shift = rounds ? hn::LoadU(d, pass.shifts + pass.to_next_factors + column) : shift;
+    const auto run_four = [&](auto is_whole, std::int64_t first) HWY_ATTR {
       const std::int64_t count = is_whole ? lanes : std::min(lanes, pass.from.columns - column);
       const std::int64_t rows = is_whole ? together : pass.from.rows - first;
       Vector x[together];
@@ -108,9 +117,10 @@ HWY_NOINLINE HWY_FLATTEN void run_pass(const Pass pass, const Function function)
         x[at] = function(
             hn::MulAdd(hn::LoadU(d, pass.from.values + row * pass.from.stride + column), scale, shift), row,
             column, count);
+        if constexpr (rounds) x[at] = hn::Min(high, hn::MulAdd(x[at], last_scale, last_shift));
       });
       const auto hand_to = [&](float* block) HWY_ATTR {
-        if (block == nullptr) return;
+        if (rounds || block == nullptr) return;
         each_row([&](int at) HWY_ATTR { hn::Store(x[at], d, block + (first + at) * pass.width + column); });
       };
       hand_to(pass.next);
@@ -131,10 +141,18 @@ HWY_NOINLINE HWY_FLATTEN void run_pass(const Pass pass, const Function function)
     };
     std::int64_t row = 0;
     if (column + lanes <= pass.from.columns) {
-      for (; row + together <= pass.from.rows; row += together) run_rows(std::true_type(), row);
+      for (; row + together <= pass.from.rows; row += together) run_four(std::true_type(), row);
     }
-    for (; row < pass.from.rows; row += together) run_rows(std::false_type(), row);
+    for (; row < pass.from.rows; row += together) run_four(std::false_type(), row);
   }
+}
+
+template <class Output, class Function>
+HWY_INLINE void run_pass(const Pass& pass, const Function& function) {
+  if constexpr (sizeof(Output) > 1) {
+    if (pass.rounding != nullptr) return run_rows<std::uint8_t, true>(pass, function);
+  }
+  run_rows<Output, false>(pass, function);
 }
 
 template <class Output = float, class Function>
@@ -201,15 +219,29 @@ HWY_INLINE void run_block(const Sink& sink, const Tile& block, std::int64_t samp
   Pass pass{.from = block,
             .scales = chain.factors.data() + block.column,
             .width = round_up(block.columns, lanes),
-            .channels = chain.channels};
-  for (const Step& step : chain.steps) {
+            .channels = chain.channels,
+            .to_next_factors = 2 * chain.padded_channels};
+  std::span steps(chain.steps);
+  if (block.values == zeros.data() && chain.begins_by_adding && block.columns % lanes == 0) {
+    // The sum would be a copy of the operand.
+    if (const Sink::Operand& operand = sink.operands[steps[0].operand];
+        !operand.holds_bytes && !operand.is_by_sample) {
+      pass.from.values = static_cast<const float*>(operand.data) + start;
+      pass.from.stride = chain.channels;
+      pass.scales += pass.to_next_factors;
+      steps = steps.subspan(1);
+    }
+  }
+  for (const Step& step : steps) {
+    const Step& last = &step == chain.before_saturating ? chain.steps.back() : step;
+    pass.rounding = &last != &step ? &last : nullptr;
     pass.shifts = pass.scales + chain.padded_channels;
     pass.next = &step != &chain.steps.back() ? running : nullptr;
     pass.kept = step.keeps ? kept : nullptr;
-    pass.zero = step.zero;
-    pass.output = step.output == Step::no_output ? nullptr
-                                                 : static_cast<std::byte*>(sink.outputs[step.output]) +
-                                                       start * (step.gives_bytes() ? 1 : sizeof(float));
+    pass.zero = last.zero;
+    pass.output = last.output == Step::no_output ? nullptr
+                                                 : static_cast<std::byte*>(sink.outputs[last.output]) +
+                                                       start * (last.gives_bytes() ? 1 : sizeof(float));
     if (!step.has_operand()) {
       apply(pass, step, &step == chain.saturating);
     } else if (step.operand == Step::kept) {
@@ -221,17 +253,20 @@ HWY_INLINE void run_block(const Sink& sink, const Tile& block, std::int64_t samp
       holds_bytes ? combine(pass, step, static_cast<const std::uint8_t*>(data) + at, stride)
                   : combine(pass, step, static_cast<const float*>(data) + at, stride);
     }
+    if (pass.rounding != nullptr) return;
     pass.from.values = running;
     pass.from.stride = pass.width;
-    pass.scales += 2 * chain.padded_channels;
+    pass.scales += pass.to_next_factors;
   }
 }
 
 void run_chain(const Sink& sink, const Tile& tile) {
-  static constexpr std::array<float, most_columns> zeros{};
-  const std::int64_t most_rows =
-      block_values / std::min(round_up(tile.columns, lanes), most_columns) / together * together;
-  std::int64_t sample = tile.row / sink.sample_rows;
+  const std::int64_t width = std::min(round_up(tile.columns, lanes), most_columns);
+  // Most tiles fit, and a division would show in their time.
+  const std::int64_t most_rows = round_up(tile.rows, together) * width <= block_values
+                                     ? tile.rows
+                                     : block_values / width / together * together;
+  std::int64_t sample = tile.row < sink.sample_rows ? 0 : tile.row / sink.sample_rows;
   for (std::int64_t done = 0, rows = 0; done < tile.rows; done += rows) {
     const std::int64_t row = tile.row + done;
     if (row == (sample + 1) * sink.sample_rows) ++sample;
@@ -258,6 +293,11 @@ HWY_EXPORT(run_chain);
 
 Chain::Chain(std::vector<Step> given, std::int64_t channels)
     : steps(std::move(given)), channels(channels), padded_channels(round_up(channels, group) + group) {
+  const Step& first = steps.front();
+  begins_by_adding = steps.size() > 1 && first.kind == Step::Kind::add && first.operand != Step::kept &&
+                     first.factor == 1 && first.zero == 0 && !first.keeps &&
+                     first.output == Step::no_output &&
+                     std::ranges::all_of(first.shift, [](float shift) { return shift == 0; });
   for (Step& step : steps) {
     for (std::vector<float>* list : {&step.scale, &step.shift}) {
       list->resize(padded_channels);
@@ -266,6 +306,9 @@ Chain::Chain(std::vector<Step> given, std::int64_t channels)
   }
   if (const Step& last = steps.back(); last.kind == Step::Kind::quantize && last.low + last.zero == 0)
     saturating = &last;
+  if (saturating == nullptr || steps.size() < 2) return;
+  if (const Step& step = steps[steps.size() - 2]; !step.gives_bytes() && step.output == Step::no_output)
+    before_saturating = &step;
 }
 
 void Sink::take(const Tile& tile) const { HWY_DYNAMIC_DISPATCH(run_chain)(*this, tile); }

@@ -24,6 +24,10 @@ struct Chain {
   hwy::AlignedVector<float> factors;
   /// The last step, if storing its bytes does its rounding and its lower bound.
   const Step* saturating = nullptr;
+  /// The step before that one, if nothing else needs its result, so that one pass does both.
+  const Step* before_saturating = nullptr;
+  /// Whether the first step only adds an operand for the second.
+  bool begins_by_adding = false;
 };
 
 /// A part of a result, which is a matrix with a column for each channel.

@@ -1,11 +1,13 @@
 // One group of channels at a time is copied as floats, with its padding. Sums of bytes times int8 weights are
-// exact in float32 up to 512 taps.
+// exact in float32 up to 512 taps. With VNNI, bytes are copied as words instead, in which each stands beside
+// the three to its left. One instruction then takes four taps.
 #include <algorithm>
 #include <limits>
 
 #include "core/fail.h"
 #include "core/parallel.h"
 #include "operators/kernels/kernels.h"
+#include "operators/kernels/panel.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/kernels/depthwise.cpp"
@@ -52,15 +54,45 @@ HWY_INLINE void gather(const Band& band, const T* input, std::int64_t count, flo
       });
 }
 
+/// The lowest byte of a word is that of its own place.
+HWY_INLINE void gather_words(const Band& band, const std::uint8_t* input, std::int64_t count, float zero,
+                             float* copy) {
+  const IntegerTag d;
+  const std::int64_t channels = band.images.channels;
+  const Integers padding = hn::Set(d, static_cast<std::int32_t>(zero));
+  Integers word = hn::Zero(d);
+  const auto append = [&](Integers bytes, std::int64_t place) HWY_ATTR {
+    word = hn::Or(hn::ShiftLeft<8>(word), bytes);
+    hn::Store(hn::BitCast(Tag(), word), Tag(), copy + place * lanes);
+  };
+  band.fill(
+      [&](std::int64_t place, std::int64_t places) HWY_ATTR {
+        // No filter reaches into the row before, and so the processor need not wait for that.
+        if (place % band.width == 0) word = hn::Zero(d);
+        for (std::int64_t x = place; x < place + places; ++x) append(padding, x);
+      },
+      [&](std::int64_t place, std::int64_t pixel, std::int64_t places) HWY_ATTR {
+        const std::uint8_t* from = input + pixel * channels;
+        const auto copy_all = [&](const auto& read) HWY_ATTR {
+          HWY_UNROLL(4)
+          for (std::int64_t x = place; x < place + places; ++x, from += channels)
+            append(hn::PromoteTo(d, read()), x);
+        };
+        if (count == lanes) return copy_all([&]() HWY_ATTR { return hn::LoadU(ByteTag(), from); });
+        copy_all([&]() HWY_ATTR { return hn::LoadN(ByteTag(), from, count); });
+      });
+}
+
 /// `weights` has, for each group of channels and each tap, a whole group. Without any, the result is the
-/// largest value under the window.
+/// largest value under the window. With `offsets`, at which the sums begin, a tap is a word of four.
 HWY_FLATTEN void filter_band(const Band& band, const TensorView& input, float zero, const float* weights,
-                             const Stretch& groups, const Sink& sink) {
+                             const std::int32_t* offsets, const Stretch& groups, const Sink& sink) {
   constexpr std::int64_t together = 8;
   constexpr std::int64_t tile_rows = 12 * together;
   const Tag d;
   const float padding = weights != nullptr ? 0 : -std::numeric_limits<float>::infinity();
-  const std::int64_t tap_count = band.window[0].taps * band.window[1].taps;
+  const std::int64_t in_tap = offsets != nullptr ? word_bytes : 1;
+  const std::int64_t tap_count = band.window[0].taps * parts_of(band.window[1].taps, in_tap);
   const std::int64_t copied = band.height * band.width * lanes;
   const std::int64_t rounded = round_up(band.results, together);
   std::byte* const scratch = thread_scratch(copied * sizeof(float) + (rounded + tap_count) * sizeof(void*));
@@ -73,7 +105,8 @@ HWY_FLATTEN void filter_band(const Band& band, const TensorView& input, float ze
   });
   std::fill(starts + band.results, starts + rounded, copy);
   for (std::int64_t down = 0, tap = 0; down < band.window[0].taps; ++down) {
-    for (std::int64_t across = 0; across < band.window[1].taps; ++across)
+    for (std::int64_t across = (band.window[1].taps - 1) % in_tap; across < band.window[1].taps;
+         across += in_tap)
       taps[tap++] = band.place_of_tap(down, across) * lanes;
   }
 
@@ -81,18 +114,22 @@ HWY_FLATTEN void filter_band(const Band& band, const TensorView& input, float ze
   const std::int64_t end = std::min(groups.end * group, band.images.channels);
   for (std::int64_t channel = groups.begin * group; channel < end; channel += lanes) {
     const std::int64_t count = std::min(lanes, end - channel);
-    if (input.dtype == DType::uint8) {
+    if (offsets != nullptr) {
+      gather_words(band, input.as<std::uint8_t>() + channel, count, zero, copy);
+    } else if (input.dtype == DType::uint8) {
       gather(band, input.as<std::uint8_t>() + channel, count, zero, padding, channel + group >= end, copy);
     } else {
       gather(band, input.as<float>() + channel, count, zero, padding, channel + group >= end, copy);
     }
+    const Vector initial =
+        offsets != nullptr ? hn::BitCast(d, hn::LoadU(IntegerTag(), offsets + channel)) : all(padding);
     const std::int64_t filter = channel / group * tap_count * group + channel % group;
     for (std::int64_t first = 0; first < band.results; first += tile_rows) {
       const std::int64_t rows = std::min(tile_rows, band.results - first);
       for (std::int64_t row = 0; row < rows; row += together) {
         Vector sums[together];
         HWY_UNROLL(8)
-        for (Vector& sum : sums) sum = all(padding);
+        for (Vector& sum : sums) sum = initial;
         const auto each_tap = [&](const auto& combine) HWY_ATTR {
           HWY_UNROLL(2)
           for (std::int64_t tap = 0; tap < tap_count; ++tap) {
@@ -101,7 +138,15 @@ HWY_FLATTEN void filter_band(const Band& band, const TensorView& input, float ze
               sums[i] = combine(sums[i], hn::Load(d, starts[first + row + i] + taps[tap]), tap);
           }
         };
-        if (weights != nullptr) {
+        if (offsets != nullptr) {
+          const auto words = [](Vector bits) HWY_ATTR { return hn::BitCast(IntegerTag(), bits); };
+          each_tap([&](Vector sum, Vector x, std::int64_t tap) HWY_ATTR {
+            return hn::BitCast(d, add_four_products(words(sum), words(x),
+                                                    words(hn::Load(d, weights + filter + tap * group))));
+          });
+          HWY_UNROLL(8)
+          for (Vector& sum : sums) sum = hn::ConvertTo(d, words(sum));
+        } else if (weights != nullptr) {
           each_tap([&](Vector sum, Vector x, std::int64_t tap)
                        HWY_ATTR { return hn::MulAdd(x, hn::Load(d, weights + filter + tap * group), sum); });
         } else {
@@ -136,11 +181,15 @@ class Depthwise final : public Kernel {
 
   explicit Depthwise(const Filters& filters)
       : Depthwise(filters.window, filters.count(), filters.input_type, filters.input_zero) {
-    weights_.resize(round_up(channels_, group) * taps_);
     if (filters.inputs() != 1) fail("each of its filters must read one channel");
+    if (type_ == DType::uint8 && filters.weights.dtype == DType::int8 && window_[1].taps > 1 &&
+        window_[1].dilation == 1 && dot_for_bytes(0) == Dot::fused_bytes) {
+      pack_words(filters);
+      return;
+    }
+    weights_.resize(round_up(channels_, group) * taps_);
     for (std::int64_t channel = 0; channel < channels_; ++channel) {
-      for (std::int64_t tap = 0; tap < taps_; ++tap)
-        weights_[(channel / group * taps_ + tap) * group + channel % group] = filters.at(channel, 0, tap);
+      for (std::int64_t tap = 0; tap < taps_; ++tap) weight_at(channel, tap) = filters.at(channel, 0, tap);
     }
   }
 
@@ -176,12 +225,35 @@ class Depthwise final : public Kernel {
         const Stretch rows(images.result_height, each_image, index % each_image);
         HWY_DYNAMIC_DISPATCH(filter_band)({images, window_, index / each_image, rows.begin, rows.size()},
                                           inputs[0], zero_, weights_.empty() ? nullptr : weights_.data(),
-                                          own_groups, sink);
+                                          offsets_.empty() ? nullptr : offsets_.data(), own_groups, sink);
       }
     });
   }
 
  private:
+  float& weight_at(std::int64_t channel, std::int64_t tap) {
+    return weights_[(channel / group * taps_ + tap) * group + channel % group];
+  }
+
+  /// The first word of a row has the taps that do not fill one.
+  void pack_words(const Filters& filters) {
+    const std::int64_t across = window_[1].taps;
+    const std::int64_t words = parts_of(across, word_bytes);
+    taps_ = window_[0].taps * words;
+    weights_.resize(round_up(channels_, group) * taps_);
+    offsets_.resize(round_up(channels_, group));
+    for (std::int64_t channel = 0; channel < channels_; ++channel) {
+      for (std::int64_t tap = 0; tap < filters.taps(); ++tap) {
+        const auto weight = static_cast<std::int8_t>(filters.at(channel, 0, tap));
+        const std::int64_t from_end = across - 1 - tap % across;
+        float& word = weight_at(channel, tap / across * words + words - 1 - from_end / word_bytes);
+        reinterpret_cast<std::int8_t*>(&word)[from_end % word_bytes] = weight;
+        offsets_[channel] =
+            static_cast<std::int32_t>(offsets_[channel] - static_cast<std::int64_t>(zero_) * weight);
+      }
+    }
+  }
+
   /// A band's copy should stay in the first-level cache, but the rows that two bands share are copied twice.
   std::int64_t band_rows(const Images& images) const {
     constexpr std::int64_t copy_bytes = 28'000;
@@ -196,6 +268,8 @@ class Depthwise final : public Kernel {
   DType type_;
   float zero_;
   hwy::AlignedVector<float> weights_;
+  /// For words: what the input's zero point adds to each channel's sum, negated.
+  std::vector<std::int32_t> offsets_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Activation functions on vectors, to about a millionth. The polynomials are minimax fits.
+// Arithmetic on vectors. The activation functions are right to about a millionth, by minimax polynomials.
 #if defined(BITGAUGE_OPERATORS_MATHS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef BITGAUGE_OPERATORS_MATHS_INL_H
 #undef BITGAUGE_OPERATORS_MATHS_INL_H
@@ -33,6 +33,22 @@ HWY_INLINE Vector load(const float* values, std::int64_t count) {
 HWY_INLINE Vector load(const std::uint8_t* values, std::int64_t count) {
   const auto bytes = count >= lanes ? hn::LoadU(ByteTag(), values) : hn::LoadN(ByteTag(), values, count);
   return hn::ConvertTo(Tag(), hn::PromoteTo(IntegerTag(), bytes));
+}
+
+/// Adds the products of four unsigned and four signed bytes to each sum. On x86 it needs VNNI.
+HWY_INLINE Integers add_four_products(Integers sums, Integers bytes, Integers weights) {
+  // Highway has VNNI only together with later extensions, which Cascade Lake and Alder Lake lack.
+#if HWY_TARGET <= HWY_AVX3
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(bytes.raw), "v"(weights.raw));
+  return sums;
+#elif HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(bytes.raw), "x"(weights.raw));
+  return sums;
+#else
+  return hn::SumOfMulQuadAccumulate(IntegerTag(),
+                                    hn::BitCast(hn::Repartition<std::uint8_t, IntegerTag>(), bytes),
+                                    hn::BitCast(hn::Repartition<std::int8_t, IntegerTag>(), weights), sums);
+#endif
 }
 
 /// The lowest power comes first.

@@ -25,18 +25,7 @@ HWY_INLINE Sum<dot> add_product(Sum<dot> sum, Sum<dot> word, Sum<dot> weights) {
   if constexpr (dot == Dot::floats) {
     return hn::MulAdd(word, weights, sum);
   } else {
-    // Highway has VNNI only together with later extensions, which Cascade Lake and Alder Lake lack.
-#if HWY_TARGET <= HWY_AVX3
-    if constexpr (dot == Dot::fused_bytes) {
-      asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(word.raw), "v"(weights.raw));
-      return sum;
-    }
-#elif HWY_TARGET == HWY_AVX2
-    if constexpr (dot == Dot::fused_bytes) {
-      asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(word.raw), "x"(weights.raw));
-      return sum;
-    }
-#endif
+    if constexpr (dot == Dot::fused_bytes) return add_four_products(sum, word, weights);
     const IntegerTag d;
     const auto left = hn::BitCast(hn::Repartition<std::uint8_t, IntegerTag>(), word);
     const auto right = hn::BitCast(hn::Repartition<std::int8_t, IntegerTag>(), weights);

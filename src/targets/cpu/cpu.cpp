@@ -20,13 +20,20 @@ using ir::Node;
 using Kind = Step::Kind;
 using Integers = std::vector<std::int64_t>;
 
-/// For ONNX Runtime 1.32, whose float kernels are the faster, on two cores of an AMD EPYC with AVX2.
-constexpr Costs costs{
+/// Both are for ONNX Runtime 1.32, whose float kernels are the faster, on two cores of an AMD EPYC. The first
+/// had AVX2, and the second AVX-512 with VNNI.
+constexpr Costs portable_costs{
     .in_float = {.product = 0.0126, .depthwise_product = 0.019, .result = 0.09, .patch = 0.001},
     .in_integers = {.product = 0.0063, .depthwise_product = 0.027, .result = 0.17, .patch = 0.007},
     .conversion = 0.27,
     .float_pass = 0.25,
     .integer_pass = 0.4};
+constexpr Costs vnni_costs{
+    .in_float = {.product = 0.005, .depthwise_product = 0.0063, .result = 0.053, .patch = 0.0033},
+    .in_integers = {.product = 0.0013, .depthwise_product = 0.0098, .result = 0.057, .patch = 0.013},
+    .conversion = 0.18,
+    .float_pass = 0.046,
+    .integer_pass = 0.24};
 
 Offer average_pool(Node& node) {
   const auto* dilations = node.find<Integers>("dilations");
@@ -90,9 +97,12 @@ Offer with_dynamic_ranges(Node& node, const ir::MayJoin& may_join) {
 
 const Abilities& Cpu::abilities() const {
   // With int8 activations, a residual block stays float on x86.
-  static const Abilities abilities{
-      .runtime = "ONNX Runtime", .activations = formats::uint8_affine, .costs = costs};
-  return abilities;
+  const auto with = [](const Costs& costs) {
+    return Abilities{.runtime = "ONNX Runtime", .activations = formats::uint8_affine, .costs = costs};
+  };
+  static const Abilities portable = with(portable_costs);
+  static const Abilities vnni = with(vnni_costs);
+  return may_saturate_ ? portable : vnni;
 }
 
 bool Cpu::is_like_this_host() const {

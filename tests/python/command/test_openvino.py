@@ -25,7 +25,20 @@ kinds = ("Convolution", "FullyConnected")
 layers = [each for each in layers if each["layerType"].astype(str) in kinds]
 print(json.dumps([each["runtimePrecision"].astype(str) for each in layers]))
 """
+
+
+def patches(g):
+    """As in a ViT, a Conv and a MatMul have equally many filters, along different axes of their weights."""
+    tokens = g.Transpose(
+        g.Reshape(g.conv(g.input(["N", 3, 4, 4]), 3, 32), np.array([0, 32, 16])), perm=[0, 2, 1]
+    )
+    for _ in range(2):
+        tokens = g.Tanh(networks.linear(g, tokens, 32, 32))
+    return g.model(tokens)
+
+
 CASES = {
+    "patches": lambda g: (patches(g), {"x": g.normal(32, 3, 4, 4)}),
     "residual": lambda g: (residual_network(g), {"x": g.normal(32, 3, 16, 16)}),
     "separable": lambda g: (networks.separable(g, "HardSwish"), {"x": g.normal(32, 16, 12, 12)}),
     "encoder": lambda g: (networks.encoder(g, size=30), networks.sentences(g, 32)),
