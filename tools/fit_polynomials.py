@@ -125,6 +125,36 @@ def erf_fit(name: str, high: float, terms: int, bits: int) -> Fit:
     )
 
 
+def odd_fit(name: str, function: Callable[[Real], Real], high: float, terms: int, bits: int) -> Fit:
+    return Fit(
+        name,
+        f"{name[:-2]}(r) = r + r^3 P(r^2), for |r| <= {high}",
+        lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z * mp.sqrt(z) / function(mp.sqrt(z)),
+        0,
+        high**2,
+        terms,
+        bits,
+    )
+
+
+def erfc_fit(name: str, knee: int, high: float, terms: int, bits: int) -> Fit:
+    def factor(u: Real) -> Real:
+        x = knee * (u + 0.5) / (0.5 - u)
+        return mp.erfc(x) * mp.exp(x**2) * (1 + 2 * x)
+
+    return Fit(
+        name,
+        f"erfc(x) = exp(-x^2) (1 + t P(t - 1/2)) / (1 + 2x), with t = x / (x + {knee}), for 0 <= x <= {high}",
+        lambda u: (factor(u) - 1) / (u + 0.5),
+        lambda u: (u + 0.5) / factor(u),
+        -0.5,
+        high / (high + knee) - 0.5,
+        terms,
+        bits,
+    )
+
+
 def main() -> None:
     mp.mp.dps = 100
     fits = [
@@ -135,6 +165,12 @@ def main() -> None:
         long_log_fit("long_log64", 8),
         sin_fit("sin32", 4, 24),
         sin_fit("sin64", 8, 53),
+        odd_fit("tan32", mp.tan, 0.8, 7, 24),
+        odd_fit("tan64", mp.tan, 0.8, 15, 53),
+        odd_fit("atan32", mp.atan, 1, 8, 24),
+        odd_fit("atan64", mp.atan, 1, 20, 53),
+        erfc_fit("erfc32", 2, 10.1, 10, 24),
+        erfc_fit("erfc64", 4, 27.3, 21, 53),
         erf_fit("erf32", 4, 8, 24),
         erf_fit("erf64", 6, 23, 53),
     ]

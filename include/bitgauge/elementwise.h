@@ -27,16 +27,27 @@ enum class Op : std::uint8_t {
   abs,
   floor,
   ceil,
-  round,  ///< Half to even.
+  round,   ///< Half to even.
+  sign,    ///< -1, 0 or 1. It is 0 for NaN, as in PyTorch.
+  detach,  ///< The operand, but no gradient passes.
   sqrt,
+  rsqrt,
   exp,
+  exp2,
   expm1,
   log,
+  log2,
   log1p,
   sin,
   cos,
+  tan,
+  atan,
+  sinh,
+  cosh,
   tanh,
+  sigmoid,
   erf,
+  erfc,
   logical_not,
   // Two.
   add,
@@ -44,6 +55,7 @@ enum class Op : std::uint8_t {
   multiply,
   divide,
   power,
+  atan2,
   fmod,    ///< The remainder with the sign of the dividend.
   modulo,  ///< The remainder with the sign of the divisor.
   floor_divide,
@@ -143,6 +155,7 @@ class Value {
 
  private:
   friend class Builder;
+  friend struct Internals;
   Value(Builder* builder, int index) : builder_(builder), index_(index) {}
 
   Builder* builder_;
@@ -170,6 +183,7 @@ class Builder {
 
  private:
   friend class Value;
+  friend struct Internals;
   int index_of(Value value) const;
 
   std::unique_ptr<class Graph> graph_;

@@ -11,6 +11,11 @@ namespace bitgauge::elementwise {
 
 std::optional<double> Value::constant() const { return builder_->graph_->constant_of(index_); }
 
+bool Internals::is_condition(Value value) {
+  return value.constant() == 0 || value.constant() == 1 ||
+         value.builder_->graph_->program().nodes[value.index_].is_condition();
+}
+
 Builder::Builder(std::string name, std::vector<std::string> arguments)
     : graph_(std::make_unique<Graph>(std::move(name), std::move(arguments))) {}
 

@@ -106,23 +106,40 @@ class Backward {
       case Op::exp:
       case Op::expm1:
         return times(g, graph_.apply(Op::exp, x));
+      case Op::exp2:
+        return times(times(g, number(std::numbers::ln2)), y);
       case Op::log:
         return over(g, x);
+      case Op::log2:
+        return over(times(g, number(std::numbers::log2e)), x);
       case Op::log1p:
         return over(g, graph_.apply(Op::add, x, number(1)));
       case Op::sin:
         return times(g, graph_.apply(Op::cos, x));
       case Op::cos:
         return times(negated(g), graph_.apply(Op::sin, x));
+      case Op::tan: {
+        const Id square = graph_.apply(Op::multiply, y, y);
+        return times(g, graph_.apply(Op::add, square, number(1)));
+      }
+      case Op::sinh:
+        return times(g, graph_.apply(Op::cosh, x));
+      case Op::cosh:
+        return times(g, graph_.apply(Op::sinh, x));
+      case Op::sigmoid: {
+        const Adjoint partial = times(g, graph_.apply(Op::subtract, number(1), y));
+        return times(partial, y);
+      }
       case Op::tanh: {
         const Id square = graph_.apply(Op::multiply, y, y);
         return times(g, graph_.apply(Op::subtract, number(1), square));
       }
-      case Op::erf: {
+      case Op::erf:
+      case Op::erfc: {
         const Id bell = graph_.apply(Op::exp, graph_.apply(Op::negate, graph_.apply(Op::multiply, x, x)));
-        return times(times(g, number(2 * std::numbers::inv_sqrtpi)), bell);
+        return times(times(g, number((op == Op::erf ? 2 : -2) * std::numbers::inv_sqrtpi)), bell);
       }
-      default:  // The roundings are flat.
+      default:  // The roundings are flat, and `detach` counts as flat.
         return std::nullopt;
     }
   }
@@ -147,6 +164,14 @@ class Backward {
       case Op::power:
         power(a, b, y, g);
         break;
+      case Op::atan2: {
+        const Id square = graph_.apply(Op::multiply, a, a);
+        const Id radius = graph_.apply(Op::add, square, graph_.apply(Op::multiply, b, b));
+        const Adjoint partial = where(radius, over(g, radius));
+        send(a, times(partial, b));
+        if (!graph_.constant_of(b)) send(b, times(negated(partial), a));
+        break;
+      }
       case Op::fmod: {
         const Id quotient = graph_.apply(Op::divide, graph_.apply(Op::subtract, a, y), b);
         send(a, g);

@@ -82,10 +82,10 @@ std::vector<bool> reached_by_overflow(const Program& program) {
   std::vector<bool> reached;
   reached.reserve(program.nodes.size());
   for (const Node& node : program.nodes) {
-    const bool grows = node.is(Op::exp) || node.is(Op::expm1) ||
+    const bool grows = node.is_any({Op::exp, Op::exp2, Op::expm1, Op::sinh, Op::cosh}) ||
                        (node.is(Op::power) && program.nodes[node.slots[1]].kind != Node::Kind::constant);
-    const bool is_bounded =
-        node.is_condition() || node.is(Op::tanh) || node.is(Op::erf) || node.is(Op::sin) || node.is(Op::cos);
+    const bool is_bounded = node.is_condition() || node.is_any({Op::tanh, Op::sigmoid, Op::erf, Op::erfc,
+                                                                Op::sin, Op::cos, Op::atan2});
     reached.push_back(
         grows || (!is_bounded && std::ranges::any_of(node.operands(), [&](Id id) { return reached[id]; })));
   }
@@ -94,11 +94,15 @@ std::vector<bool> reached_by_overflow(const Program& program) {
 
 Id is_unsaturated(Graph& graph, Id node, const std::vector<bool>& reached) {
   const Node operation = graph.program().nodes[node];
-  const bool saturates = operation.is(Op::divide) || operation.is(Op::power) || operation.is(Op::exp) ||
-                         operation.is(Op::expm1) || operation.is(Op::erf);
+  const bool saturates =
+      operation.is_any({Op::divide, Op::power, Op::exp, Op::exp2, Op::expm1, Op::erf, Op::erfc, Op::atan2});
   const Id always = graph.constant(1);
   if (operation.is(Op::tanh) && reached[operation.slots[0]]) {
     return graph.apply(Op::not_equal, graph.apply(Op::abs, node), graph.constant(1));
+  }
+  if (operation.is(Op::sigmoid) && reached[operation.slots[0]]) {
+    const Id below_one = graph.apply(Op::not_equal, node, graph.constant(1));
+    return graph.apply(Op::logical_and, below_one, node);
   }
   if (!saturates) return always;
 

@@ -1,6 +1,7 @@
 // The flat scalar IR from which both targets are generated.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <span>
@@ -16,6 +17,8 @@ namespace bitgauge::elementwise {
 using Id = int;
 
 constexpr int arity(Op op) { return op < Op::add ? 1 : op < Op::select ? 2 : 3; }
+/// Whether it takes a reduction of its argument and a polynomial.
+constexpr bool is_transcendental(Op op) { return (op >= Op::exp && op <= Op::erfc) || op == Op::atan2; }
 constexpr bool gives_condition(Op op) { return op == Op::logical_not || (op >= Op::less && op < Op::select); }
 constexpr bool takes_condition(Op op, int operand) {
   return op == Op::logical_not || op == Op::logical_and || op == Op::logical_or ||
@@ -29,12 +32,15 @@ struct Node {
   enum class Kind : std::uint8_t { argument, constant, operation };
 
   Kind kind = Kind::operation;
-  /// Never one that Graph rewrites into others: modulo, floor_divide, min, max, greater or greater_equal.
+  /// Never one that `Graph::expand` rewrites into others.
   Op op = Op::negate;
   std::array<Id, 3> slots{};
   double value = 0;
 
   bool is(Op wanted) const { return kind == Kind::operation && op == wanted; }
+  bool is_any(std::initializer_list<Op> wanted) const {
+    return kind == Kind::operation && std::ranges::count(wanted, op) > 0;
+  }
   bool is_condition() const { return kind == Kind::operation && gives_condition(op); }
   std::span<const Id> operands() const {
     return std::span(slots).first(kind == Kind::operation ? arity(op) : 0);
@@ -53,10 +59,12 @@ struct Program {
   int result_count() const { return static_cast<int>(results.size()); }
 };
 
-/// What tests ask of a Function, and users need not.
+/// What tests and the Python front end ask, and users need not.
 struct Internals {
   /// How many kernels have been compiled for it so far.
   static int kernel_count(const Function& function);
+  /// Whether it is a comparison, logic on such, or a constant that one could have folded to.
+  static bool is_condition(Value value);
 };
 
 std::string to_text(const Program& program);

@@ -26,12 +26,21 @@ std::optional<double> evaluate(Op op, double a, double b) {
     case Op::cos: return std::cos(a);
     case Op::tanh: return std::tanh(a);
     case Op::erf: return std::erf(a);
+    case Op::erfc: return std::erfc(a);
+    case Op::exp2: return std::exp2(a);
+    case Op::log2: return std::log2(a);
+    case Op::tan: return std::tan(a);
+    case Op::sinh: return std::sinh(a);
+    case Op::cosh: return std::cosh(a);
+    case Op::sigmoid: return 1 / (1 + std::exp(-a));
+    case Op::detach: return a;
     case Op::logical_not: return a == 0;
     case Op::add: return a + b;
     case Op::subtract: return a - b;
     case Op::multiply: return a * b;
     case Op::divide: return a / b;
     case Op::power: return std::pow(a, b);
+    case Op::atan2: return std::atan2(a, b);
     case Op::fmod: return std::fmod(a, b);
     case Op::less: return a < b;
     case Op::less_equal: return a <= b;
@@ -59,6 +68,16 @@ std::optional<Id> Graph::fold(const Node& node) {
 
 std::optional<Id> Graph::expand(Op op, Id a, Id b) {
   switch (op) {
+    case Op::sign: {
+      const Id positive = apply(Op::less, constant(0), a);
+      return apply(Op::subtract, positive, apply(Op::less, a, constant(0)));
+    }
+    case Op::rsqrt: {
+      const Id root = apply(Op::sqrt, a);
+      return apply(Op::divide, constant(1), root);
+    }
+    case Op::atan:
+      return apply(Op::atan2, a, constant(1));
     case Op::greater:
       return apply(Op::less, b, a);
     case Op::greater_equal:

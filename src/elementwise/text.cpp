@@ -15,11 +15,12 @@ constexpr std::string_view header = "elementwise 1";
 
 // In the order of Op.
 constexpr auto op_names = std::to_array<std::string_view>(
-    {"negate",        "abs",          "floor",     "ceil",     "round",  "sqrt",       "exp",
-     "expm1",         "log",          "log1p",     "sin",      "cos",    "tanh",       "erf",
-     "not",           "add",          "subtract",  "multiply", "divide", "power",      "fmod",
-     "modulo",        "floor_divide", "min",       "max",      "less",   "less_equal", "greater",
-     "greater_equal", "equal",        "not_equal", "and",      "or",     "select"});
+    {"negate",        "abs",    "floor",        "ceil",     "round",    "sign",   "detach",     "sqrt",
+     "rsqrt",         "exp",    "exp2",         "expm1",    "log",      "log2",   "log1p",      "sin",
+     "cos",           "tan",    "atan",         "sinh",     "cosh",     "tanh",   "sigmoid",    "erf",
+     "erfc",          "not",    "add",          "subtract", "multiply", "divide", "power",      "atan2",
+     "fmod",          "modulo", "floor_divide", "min",      "max",      "less",   "less_equal", "greater",
+     "greater_equal", "equal",  "not_equal",    "and",      "or",       "select"});
 static_assert(op_names.size() == static_cast<std::size_t>(Op::select) + 1);
 
 /// Hands out the words of one line after another.

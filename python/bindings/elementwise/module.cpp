@@ -111,7 +111,9 @@ void bind_function(nb::module_& module) {
 
 void bind_builder(nb::module_& module) {
   // A value does not keep its builder alive: the lowering holds both, and lets go of them together.
-  nb::class_<Value>(module, "Value").def_prop_ro("constant", &Value::constant);
+  nb::class_<Value>(module, "Value")
+      .def_prop_ro("constant", &Value::constant)
+      .def_prop_ro("is_condition", &Internals::is_condition);
   nb::class_<Builder>(module, "Builder")
       .def(nb::init<std::string, std::vector<std::string>>(), "name"_a, "arguments"_a)
       .def("argument", &Builder::argument, "index"_a)

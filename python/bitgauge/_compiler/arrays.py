@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bitgauge._compiler.function import Elementwise
+from bitgauge._compiler.callee import Callee
 
 _FLOATS = ("float16", "float32", "float64")
 
@@ -18,7 +18,7 @@ def _capsule(array: np.ndarray[Any, Any]) -> Any:
     return array.__dlpack__()
 
 
-def _prepared(function: Elementwise, index: int, argument: Any) -> Any:
+def _prepared(function: Callee, index: int, argument: Any) -> Any:
     if not isinstance(argument, np.ndarray):
         return function._number(index, argument, "a tensor, an array")
     name = f'{function.__name__}: argument "{function._names[index]}"'
@@ -32,7 +32,7 @@ def _prepared(function: Elementwise, index: int, argument: Any) -> Any:
     return argument.astype(argument.dtype.name)
 
 
-def call(function: Elementwise, arguments: tuple[Any, ...]) -> Any:
+def call(function: Callee, arguments: tuple[Any, ...]) -> Any:
     compiled = function._lowered()
     values = [_prepared(function, index, argument) for index, argument in enumerate(arguments)]
     arrays = [value for value in values if not isinstance(value, float)]

@@ -1,33 +1,33 @@
-"""Lowers calls of the built-in and `math` functions."""
+"""Lowers calls of the built-in functions, and of single operations."""
 
 import ast
 import functools
-import math
 from typing import Any
 
 from bitgauge._compiler.expressions import Expressions
+from bitgauge._compiler.library import Operation
 from bitgauge._elementwise import Value
 
-_MATH = ("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tanh", "erf", "floor", "ceil")
-_ONE_OPERAND: dict[Any, str] = {getattr(math, name): name for name in _MATH} | {abs: "abs", round: "round"}
-_KNOWN = (*_ONE_OPERAND, min, max, pow, math.pow, float, len, range)
+_BUILT_IN = (abs, round, min, max, pow, float, len, range)
 
 
 def is_known(callee: object) -> bool:
-    return any(callee is known for known in _KNOWN)
+    return isinstance(callee, Operation) or any(callee is known for known in _BUILT_IN)
 
 
 def call_known(scope: Expressions, node: ast.Call, callee: Any, arguments: list[Any]) -> Any:
     if node.keywords:
         raise scope.source.unsupported(node, f"a keyword argument of `{ast.unparse(node.func)}`")
     match arguments:
-        case [x] if callee in _ONE_OPERAND:
-            return scope.apply(node, _ONE_OPERAND[callee], x)
-        case [x, base] if callee is math.log:
+        case _ if isinstance(callee, Operation) and len(arguments) == callee.operands:
+            return scope.apply(node, callee.name, *arguments)
+        case [x] if callee in (abs, round):
+            return scope.apply(node, callee.__name__, x)
+        case [x, base] if callee == Operation("log"):
             return scope.apply(node, "divide", scope.apply(node, "log", x), scope.apply(node, "log", base))
         case [x, digits] if callee is round:
             return _round(scope, node, x, scope.whole(node, digits, "the number of digits"))
-        case [x, y] if callee in (pow, math.pow):
+        case [x, y] if callee is pow:
             return scope.apply(node, "power", x, y)
         case [[first, *others]] | [first, *others] if callee in (min, max):
             step = functools.partial(scope.apply, node, callee.__name__)

@@ -3,13 +3,12 @@
 import ast
 import builtins
 import math
-import numbers
 import operator
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bitgauge._compiler.callee import UndecidedError, is_number
 from bitgauge._compiler.source import Source
 from bitgauge._elementwise import Builder, Value
 
@@ -22,6 +21,7 @@ _ARITHMETIC: dict[type[ast.operator], str] = {
     ast.Mod: "modulo",
     ast.Pow: "power",
 }
+_LOGIC: dict[type[ast.operator], str] = {ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "not_equal"}
 _COMPARISONS: dict[type[ast.cmpop], str] = {
     ast.Lt: "less",
     ast.LtE: "less_equal",
@@ -30,17 +30,15 @@ _COMPARISONS: dict[type[ast.cmpop], str] = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
 }
-# For a captured setting, as in `if mode == "tanh"` and `if limit is None`.
+# For an option or a captured setting, as in `if mode == "tanh"` and `if limit is None`.
 _SETTING_COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
     ast.Is: operator.is_,
     ast.IsNot: operator.is_not,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
 }
-
-
-class UndefinedNameError(ValueError):
-    """A global that may yet be defined, further down the file."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +48,21 @@ class Unusable:
     reason: str
 
 
-def is_number(value: object) -> bool:
-    numpy = sys.modules.get("numpy")
-    return isinstance(value, numbers.Real) or (numpy is not None and isinstance(value, numpy.bool_))
+@dataclass(frozen=True)
+class OfTensor:
+    """Stands for `x.dtype` or `x.device`. Neither changes what is computed."""
 
 
 def _is_setting(value: object) -> bool:
     return value is None or isinstance(value, str)
+
+
+def _holds_settings(value: object) -> bool:
+    return isinstance(value, tuple | list | set | frozenset | dict) and all(map(_is_setting, value))
+
+
+def _is_condition(value: object) -> bool:
+    return isinstance(value, Value) and value.is_condition
 
 
 class Expressions:
@@ -68,6 +74,10 @@ class Expressions:
         self.variables = variables
 
     def call(self, node: ast.Call) -> Any:
+        raise NotImplementedError
+
+    def meet_option(self) -> None:
+        """Notes that a value which is not known yet has been used as only an option can be."""
         raise NotImplementedError
 
     def apply(self, node: ast.AST, name: str, *operands: Any) -> Value:
@@ -135,6 +145,8 @@ class Expressions:
                 return self.number(node, self.evaluate(operand))
             case ast.UnaryOp(ast.Not(), operand):
                 return self.apply(node, "not", self.condition(node, self.evaluate(operand)))
+            case ast.UnaryOp(ast.Invert(), operand) if _is_condition(value := self.evaluate(operand)):
+                return self.apply(node, "not", value)
             case ast.Compare():
                 return self._compare(node)
             case ast.BoolOp(kind, operands):
@@ -147,7 +159,7 @@ class Expressions:
                     node, self.choose(node, condition, self.evaluate(body), self.evaluate(otherwise))
                 )
             case ast.Attribute():
-                return self.capture(self._attribute(node))
+                return self.attribute(node, self.evaluate(node.value))
             case ast.Subscript():
                 return self.capture(self.usable(node, self._item(node)))
             case ast.Call():
@@ -155,6 +167,8 @@ class Expressions:
         raise self.source.unsupported(node)
 
     def arithmetic(self, node: ast.AST, sign: ast.operator, left: Any, right: Any) -> Value:
+        if type(sign) in _LOGIC and _is_condition(left) and _is_condition(right):
+            return self.apply(node, _LOGIC[type(sign)], left, right)
         if type(sign) not in _ARITHMETIC:
             raise self.source.unsupported(node, f"the operator in `{ast.unparse(node)}`")
         return self.apply(node, _ARITHMETIC[type(sign)], left, right)
@@ -171,23 +185,26 @@ class Expressions:
                 return (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
             return function.__globals__[name] if name in function.__globals__ else vars(builtins)[name]
         except (KeyError, ValueError):
-            raise UndefinedNameError(self.source.message(node, f"`{name}` is not defined")) from None
+            raise UndecidedError(self.source.message(node, f"`{name}` is not defined")) from None
 
-    def _attribute(self, node: ast.Attribute) -> Any:
-        owner = self.evaluate(node.value)
+    def attribute(self, node: ast.Attribute, owner: Any) -> Any:
         if isinstance(owner, Value):
+            if node.attr in ("dtype", "device"):
+                return OfTensor()
             raise self.source.unsupported(node, f"`{ast.unparse(node)}`, an attribute of a number,")
         if not hasattr(owner, node.attr):
             raise self.source.error(node, f"`{ast.unparse(node)}` does not exist")
-        return getattr(owner, node.attr)
+        return self.capture(getattr(owner, node.attr))
 
     def _item(self, node: ast.Subscript) -> Any:
         container, key = self.evaluate(node.value), self.evaluate(node.slice)
         is_array = type(container).__module__ == "numpy"
         if not (is_array or isinstance(container, tuple | list | dict)):
             raise self.source.unsupported(node, f"the subscript `{ast.unparse(node)}`")
+        if isinstance(key, Value) and isinstance(container, dict) and _holds_settings(container):
+            self.meet_option()
         try:
-            return container[key if isinstance(key, str) else self.whole(node, key, "an index")]
+            return container[key if _is_setting(key) else self.whole(node, key, "an index")]
         except (LookupError, TypeError):
             raise self.source.error(node, f"`{ast.unparse(node)}` does not exist") from None
 
@@ -195,15 +212,29 @@ class Expressions:
         holds = self.builder.constant(1)
         left = self.evaluate(node.left)
         for sign, operand in zip(node.ops, node.comparators, strict=True):
-            right = self.evaluate(operand)
-            if (_is_setting(left) or _is_setting(right)) and type(sign) in _SETTING_COMPARISONS:
+            if isinstance(operand, ast.List | ast.Set):
+                right: Any = tuple(map(self.evaluate, operand.elts))
+            else:
+                right = self.evaluate(operand)
+            if self._compares_settings(sign, left, right):
                 step = _SETTING_COMPARISONS[type(sign)](left, right)
+            elif isinstance(sign, ast.Is | ast.IsNot) and isinstance(left, Value) and _is_condition(right):
+                step = self.apply(node, "equal" if isinstance(sign, ast.Is) else "not_equal", left, right)
             elif type(sign) in _COMPARISONS:
                 step = self.apply(node, _COMPARISONS[type(sign)], left, right)
             else:
                 raise self.source.unsupported(node, f"the comparison `{ast.unparse(node)}`")
             holds, left = self.apply(node, "and", holds, step), right
         return holds
+
+    def _compares_settings(self, sign: ast.cmpop, left: Any, right: Any) -> bool:
+        if isinstance(sign, ast.In | ast.NotIn):
+            found = _holds_settings(right)
+        else:
+            found = type(sign) in _SETTING_COMPARISONS and (_is_setting(left) or _is_setting(right))
+        if found and any(isinstance(each, Value) and each.constant is None for each in (left, right)):
+            self.meet_option()
+        return found
 
     def _short_circuit(self, node: ast.expr, stops_at: bool, operands: list[ast.expr]) -> Any:
         """As in Python, the value is that of the operand which decides."""

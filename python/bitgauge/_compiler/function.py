@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import itertools
+import pkgutil
 import sys
 import threading
-import weakref
 from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from bitgauge._compiler.callee import Callee, Options, UndecidedError, is_option
+
 if TYPE_CHECKING:
     from bitgauge._elementwise import Function
 
-# torch.compile guards on a function's key, and finds the function by it.
-BY_KEY: weakref.WeakValueDictionary[str, Elementwise] = weakref.WeakValueDictionary()
-_SERIALS = itertools.count()
 _LOWERING = threading.RLock()
 
 
-class Elementwise:
+class Elementwise(Callee):
     """A scalar function that applies to whole tensors as one fused kernel. `elementwise` makes it."""
 
-    __name__: str
+    #: Where the function was defined, as "module:name".
+    _origin = ""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        from bitgauge._compiler.expressions import UndefinedNameError
-
         if not isinstance(function, FunctionType):
             raise TypeError(f"elementwise: needs a plain Python function, but got {type(function).__name__}")
         functools.update_wrapper(self, function)
@@ -37,71 +35,79 @@ class Elementwise:
             zip(reversed(names[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False)
         )
         self._describe(names, defaults | (function.__kwdefaults__ or {}))
-        # The Python function is kept only until it has been lowered.
-        self._python: FunctionType | None = function
-        self._function: Function | None = None
-        self._returns_tuple = False
-        try:
+        self._python = function
+        self._origin = f"{function.__module__}:{function.__qualname__}"
+        self._variants: dict[Options, Elementwise] = {}
+        with contextlib.suppress(UndecidedError):
             self._lowered()
-        except UndefinedNameError:
-            return  # It may be defined by the first call.
-
-    def _describe(self, names: tuple[str, ...], defaults: dict[str, Any]) -> None:
-        self._names = names
-        self._defaults = defaults
-        self._key = str(next(_SERIALS))
-        BY_KEY[self._key] = self
+        with contextlib.suppress(UndecidedError):
+            self._shown()
 
     def _lowered(self) -> Function:
         if self._function is None:
-            from bitgauge._compiler.statements import lower
-
             with _LOWERING:
-                if self._python is not None:
-                    function, self._returns_tuple = lower(self._python)
+                if self._function is None:
+                    function, self._returns_tuple = self._lower({})
                     self._function = function
-                    self._python = None
-        assert self._function is not None
         return self._function
 
-    def _bind(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
-        if len(arguments) > len(self._names):
-            raise TypeError(f"{self.__name__}: takes {len(self._names)} arguments, but got {len(arguments)}")
-        rest = self._names[len(arguments) :]
-        for name in keywords:
-            if name not in rest:
-                problem = "is given twice" if name in self._names else "does not exist"
-                raise TypeError(f'{self.__name__}: argument "{name}" {problem}')
-        for name in rest:
-            if name not in keywords and name not in self._defaults:
-                raise TypeError(f'{self.__name__}: argument "{name}" is missing')
-        return arguments + tuple(
-            keywords[name] if name in keywords else self._defaults[name] for name in rest
+    def _lower(self, fixed: dict[str, Any]) -> tuple[Function, bool]:
+        from bitgauge._compiler.statements import fix_arguments, lower
+
+        # From the IR, captured values are those that the decorator read.
+        if self._function is not None and all(isinstance(each, bool) for each in fixed.values()):
+            return fix_arguments(self, fixed), self._returns_tuple
+        if python := self._python or self._definition():
+            return lower(python, fixed)
+        settings = ", ".join(f"{name}={value!r}" for name, value in fixed.items()) or "numbers alone"
+        raise ValueError(
+            f"{self.__name__}: it was pickled before any call with {settings}, and {self._origin or 'it'} "
+            "cannot be imported to compile that"
         )
 
-    def _number(self, index: int, value: Any, beside: str) -> float:
-        """An argument that is not a tensor."""
-        from bitgauge._compiler.expressions import is_number
+    def _definition(self) -> FunctionType | None:
+        try:
+            found = pkgutil.resolve_name(self._origin)
+        except (ImportError, AttributeError, ValueError):
+            return None
+        return found if isinstance(found, FunctionType) else getattr(found, "_python", None)
 
-        if not is_number(value):
-            raise TypeError(
-                f'{self.__name__}: argument "{self._names[index]}" needs to be {beside} or a number, '
-                f"but is {type(value).__name__}"
-            )
-        return float(value)
+    def _variant(self, options: Options) -> Elementwise:
+        if options not in self._variants:
+            with _LOWERING:
+                fixed = dict(options)
+                variant = Elementwise.__new__(Elementwise)
+                variant.__name__, variant._variants = self.__name__, {}
+                variant._describe(tuple(name for name in self._names if name not in fixed), {})
+                variant._function, variant._returns_tuple = self._lower(fixed)
+                self._variants[options] = variant
+        return self._variants[options]
+
+    def _by_default(self) -> Function:
+        """With the options that are defaults."""
+        defaults = [(name, self._defaults.get(name, 0)) for name in self._names]
+        options = tuple(each for each in defaults if is_option(each[1]))
+        return (self._variant(options) if options else self)._lowered()
+
+    def _shown(self) -> Function:
+        """With numbers for all arguments, if the function allows that."""
+        return self._function or self._by_default()
 
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         if keywords or len(arguments) != len(self._names):
             arguments = self._bind(arguments, keywords)
+        options: Options = ()
+        if len(arguments) > 1 or (arguments and is_option(arguments[0])):
+            options, arguments = self._split(arguments)
         if torch := sys.modules.get("torch"):
             for argument in arguments:
                 if isinstance(argument, (torch.Tensor, torch.fx.Proxy)):
                     import bitgauge._compiler.tensors as tensors
 
-                    return tensors.call(self, arguments)
+                    return tensors.call(self, arguments, options)
         import bitgauge._compiler.arrays as arrays
 
-        return arrays.call(self, arguments)
+        return arrays.call(self._variant(options) if options else self, arguments)
 
     def ir(self, *, backward: bool = False) -> str:
         """The simplified program. With `backward`, that of its derivative for every argument."""
@@ -118,7 +124,7 @@ class Elementwise:
         return function.cubin(architecture, *_signature(function, dtype))
 
     def _direction(self, backward: bool) -> Function:
-        function = self._lowered()
+        function = self._shown()
         if backward:
             return function.gradient(range(function.argument_count), range(function.result_count))
         return function
@@ -128,8 +134,12 @@ class Elementwise:
 
     # A pickle holds the IR, so it loads where the function's module is absent. These keys must stay readable.
     def __getstate__(self) -> dict[str, Any]:
+        with contextlib.suppress(ValueError):  # A default need not be a value that the function takes.
+            self._by_default()
         return {
-            "ir": self.ir(),
+            "ir": None if self._function is None else self._function.ir(),
+            "variants": self._variants,
+            "origin": self._origin,
             "name": self.__name__,
             "parameters": self._names,
             "defaults": self._defaults,
@@ -141,8 +151,8 @@ class Elementwise:
 
         self.__name__ = state["name"]
         self._describe(state["parameters"], state["defaults"])
-        self._python = None
-        self._function = Function.parse(state["ir"])
+        self._function = state["ir"] and Function.parse(state["ir"])
+        self._variants, self._origin = state.get("variants", {}), state.get("origin", "")
         self._returns_tuple = state["returns_tuple"]
 
     def __deepcopy__(self, memo: object) -> Elementwise:
@@ -165,7 +175,8 @@ def elementwise(function: Callable[..., Any]) -> Elementwise:
     """Compiles a scalar Python function into one fused, differentiable kernel over tensors.
 
     The result takes PyTorch tensors or NumPy arrays, and numbers, with broadcasting. The function may use
-    arithmetic, comparisons, branches, loops over constant ranges, other such functions and the common ones of
-    `math`. Anything else raises ValueError with the file and the line.
+    arithmetic, comparisons, branches, loops over constant ranges, other such functions, and the elementwise
+    ones of `math`, NumPy and PyTorch. Anything else raises ValueError with the file and the line. An argument
+    that is None, a string or a boolean is an option: each value gets a kernel of its own.
     """
     return function if isinstance(function, Elementwise) else Elementwise(function)

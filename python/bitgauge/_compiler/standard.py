@@ -1,6 +1,7 @@
 """A function's IR in PyTorch's own operators, so that an exported ONNX model runs without bitgauge."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -21,11 +22,37 @@ def _log1p(x: torch.Tensor) -> torch.Tensor:
     return torch.where(x.abs() < 1, plain + (x - (whole - 1)) / whole, plain)
 
 
+def _log2(x: torch.Tensor) -> torch.Tensor:
+    """Exact for powers of two, so that its floor is right."""
+    whole = torch.round(torch.log(x) / math.log(2)).clamp(-126, 127)
+    return whole + torch.log(x / torch.pow(2, whole)) / math.log(2)
+
+
+def _erfc(x: torch.Tensor) -> torch.Tensor:
+    """1 - erf(x) has no digits left in the tail, so that takes Laplace's continued fraction."""
+    far = fraction = x.clamp(min=2)
+    for term in range(16, 0, -1):
+        fraction = far + term / 2 / fraction
+    return torch.where(x > 2, torch.exp(-far * far) / (fraction * math.sqrt(math.pi)), 1 - torch.erf(x))
+
+
+def _atan2(y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    acute = torch.atan(torch.where(y == 0, y, y / x).abs())
+    angle = torch.where(x < 0, math.pi - acute, acute)
+    return torch.where(y < 0, -angle, angle)
+
+
 #: The others have the same name in `torch`.
 _OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
     "negate": operator.neg,
     "expm1": _expm1,
     "log1p": _log1p,
+    "log2": _log2,
+    "exp2": lambda x: torch.pow(2, x),
+    "sinh": lambda x: (_expm1(x) - _expm1(-x)) / 2,
+    "cosh": lambda x: (torch.exp(x) + torch.exp(-x)) / 2,
+    "erfc": _erfc,
+    "atan2": _atan2,
     "not": torch.logical_not,
     "subtract": operator.sub,
     "multiply": operator.mul,

@@ -2,16 +2,18 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import FunctionType
 from typing import Any
 
+from bitgauge._compiler.callee import Callee, UndecidedError, is_option
 from bitgauge._compiler.calls import call_known, is_known
-from bitgauge._compiler.expressions import Expressions, Unusable
-from bitgauge._compiler.function import Elementwise
+from bitgauge._compiler.expressions import Expressions, OfTensor, Unusable
 from bitgauge._compiler.source import Source, parameters_of, source_of
-from bitgauge._elementwise import Builder, Function
+from bitgauge._compiler.spellings import METHODS, meaning_of
+from bitgauge._elementwise import Builder, Function, Value
 
 _MAX_STEPS = 20_000
 _MAX_DEPTH = 32
@@ -23,6 +25,7 @@ class _Effort:
 
     steps: int = 0
     depth: int = 0
+    has_met_option: bool = False
     sources: dict[FunctionType, Source] = field(default_factory=dict)
 
 
@@ -43,6 +46,10 @@ def _first_of(returns: list[_Return]) -> _Return | None:
     return _Return(returns[-1].certain, value) if returns else None
 
 
+def _like(input: float, other: Any) -> float:
+    return input
+
+
 class _Frame(Expressions):
     def __init__(self, builder: Builder, source: Source, variables: dict[str, Any], effort: _Effort) -> None:
         super().__init__(builder, source, variables)
@@ -61,6 +68,9 @@ class _Frame(Expressions):
             problem = "the function can end without a `return`; finish it with one, or with an `else`"
             raise self.source.error(definition.body[-1], problem)
         return returned.value(None)
+
+    def meet_option(self) -> None:
+        self.effort.has_met_option = True
 
     def _spend(self, node: ast.AST) -> None:
         self.effort.steps += 1
@@ -84,6 +94,8 @@ class _Frame(Expressions):
             case ast.Return(ast.expr() as value):
                 result = self.evaluate(value)
                 return _Return(True, lambda _: result)
+            case ast.Raise():
+                raise self.source.error(node, "this `raise` is reached, and only options can rule one out")
             case ast.If():
                 return self._branch(node)
             case ast.For():
@@ -161,28 +173,66 @@ class _Frame(Expressions):
         return _first_of(returns)
 
     def call(self, node: ast.Call) -> Any:
-        callee = self.evaluate(node.func)
-        if not (is_known(callee) or isinstance(callee, FunctionType | Elementwise)):
-            raise self.source.unsupported(node, f"calling `{ast.unparse(node.func)}`")
         if any(keyword.arg is None for keyword in node.keywords):
             raise self.source.unsupported(node, "unpacking with `**`")
-        arguments = [self.evaluate(argument) for argument in node.args]
+        given, arguments = self._callee(node)
+        callee = meaning_of(given)
+        if not (is_known(callee) or isinstance(callee, FunctionType | Callee)):
+            raise self.source.unsupported(node, f"calling `{ast.unparse(node.func)}`")
+        arguments += map(self.evaluate, node.args)
         if is_known(callee):
             return call_known(self, node, callee, arguments)
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
-        if isinstance(callee, Elementwise) and callee._python is None:
+        if isinstance(callee, Callee):
             return self._call_compiled(node, callee, arguments, keywords)
-        return self._inline(node, getattr(callee, "_python", callee), arguments, keywords)
+        if callee is not given:
+            self._check_library_keywords(node, arguments, keywords)
+        return self._inline(node, callee, arguments, keywords)
+
+    def _callee(self, node: ast.Call) -> tuple[Any, list[Any]]:
+        """And for a method of a tensor, that as its first argument."""
+        if not isinstance(node.func, ast.Attribute):
+            return self.evaluate(node.func), []
+        owner, name = self.evaluate(node.func.value), node.func.attr
+        if not isinstance(owner, Value):
+            return self.attribute(node.func, owner), []
+        if name in ("to", "type_as", "astype") and len(node.args) == 1 and not node.keywords:
+            if isinstance(self.evaluate(node.args[0]), OfTensor | Value):
+                return _like, [owner]
+        elif name.endswith("_") and name[:-1] in METHODS:
+            self._require_temporary(node, node.func.value, owner)
+            name = name[:-1]
+        return METHODS.get(name), [owner]
+
+    def _require_temporary(self, node: ast.Call, written: ast.expr, value: Any) -> None:
+        """For work in place, which is the same as a copy only if nothing else can see the value."""
+        is_view = isinstance(written, ast.Call) and ast.unparse(written.func).endswith("detach")
+        is_held = any(value is each for each in self.variables.values())
+        if is_view or is_held or not isinstance(written, ast.BinOp | ast.UnaryOp | ast.Call):
+            raise self.source.unsupported(node, f"changing `{ast.unparse(written)}` in place")
+
+    def _check_library_keywords(self, node: ast.Call, arguments: list[Any], keywords: dict[str, Any]) -> None:
+        if "dtype" in keywords and not isinstance(keywords["dtype"], OfTensor):
+            raise self.source.unsupported(node, "a `dtype` other than that of a value")
+        in_place = self.condition(node, keywords.pop("inplace", False)).constant
+        if in_place is None:
+            self.meet_option()
+        if in_place != 0 and node.args:
+            self._require_temporary(node, node.args[0], arguments[0])
 
     def _call_compiled(
-        self, node: ast.Call, callee: Elementwise, arguments: list[Any], keywords: dict[str, Any]
+        self, node: ast.Call, callee: Callee, arguments: list[Any], keywords: dict[str, Any]
     ) -> Any:
         try:
             bound = callee._bind(tuple(arguments), keywords)
         except TypeError as error:
             raise self.source.error(node, str(error)) from None
-        results = self.builder.call(callee._lowered(), [self.number(node, each) for each in bound])
-        return tuple(results) if callee._returns_tuple else results[0]
+        options, others = callee._split(bound)
+        if callee._python and callee._function is None:
+            return self._inline(node, callee._python, arguments, keywords)
+        variant = callee._variant(options) if options else callee
+        results = self.builder.call(variant._lowered(), [self.number(node, each) for each in others])
+        return tuple(results) if variant._returns_tuple else results[0]
 
     def _inline(
         self, node: ast.Call, callee: FunctionType, arguments: list[Any], keywords: dict[str, Any]
@@ -210,16 +260,37 @@ class _Frame(Expressions):
             self.effort.depth -= 1
 
 
-def lower(function: FunctionType) -> tuple[Function, bool]:
-    """The IR of `function`, and whether it returns a tuple."""
+def _may_be_option(function: FunctionType, name: str) -> bool:
+    parameter = inspect.signature(function, follow_wrapped=False).parameters[name]
+    return is_option(parameter.default) or bool(re.search(r"\b(bool|str|None)\b", str(parameter.annotation)))
+
+
+def fix_arguments(callee: Callee, fixed: dict[str, Any]) -> Function:
+    """Its IR with constants for some arguments."""
+    names = [name for name in callee._names if name not in fixed]
+    builder = Builder(callee.__name__, names)
+    arguments = [
+        builder.constant(fixed[name]) if name in fixed else builder.argument(names.index(name))
+        for name in callee._names
+    ]
+    return builder.finish(builder.call(callee._lowered(), arguments))
+
+
+def lower(function: FunctionType, fixed: dict[str, Any]) -> tuple[Function, bool]:
+    """The IR of `function` with some arguments fixed, and whether it returns a tuple."""
     source = source_of(function)
-    names = parameters_of(source.definition)
+    names = [name for name in parameters_of(source.definition) if name not in fixed]
     builder = Builder(function.__code__.co_name, names)
-    frame = _Frame(builder, source, {name: builder.argument(k) for k, name in enumerate(names)}, _Effort())
+    variables = fixed | {name: builder.argument(k) for k, name in enumerate(names)}
+    frame = _Frame(builder, source, variables, _Effort())
     try:
         returned = frame.run()
     except RecursionError:
         raise source.error(source.definition, "the function is nested too deeply to compile") from None
+    except ValueError as error:
+        if frame.effort.has_met_option or any(_may_be_option(function, name) for name in names):
+            raise UndecidedError(str(error)) from None
+        raise
     results = returned if isinstance(returned, tuple) else (returned,)
     body = source.definition.body
     last = body[-1] if isinstance(body, list) else body

@@ -14,7 +14,7 @@ import torch
 from torch._C import _to_dlpack as to_dlpack
 from torch.compiler import is_dynamo_compiling
 
-from bitgauge._compiler.function import Elementwise
+from bitgauge._compiler.callee import Callee, Options
 from bitgauge._compiler.standard import in_standard_operators, promoted_type
 from bitgauge._compiler.transforms import tangent_function, with_leading_batch
 from bitgauge._elementwise import Function
@@ -201,7 +201,9 @@ def _apply_plainly(
     return _evaluate(function, inputs, like)
 
 
-def call(function: Elementwise, arguments: Sequence[Any]) -> Any:
+def call(function: Callee, arguments: Sequence[Any], options: Options) -> Any:
+    if options and not is_dynamo_compiling():
+        function = function._variant(options)
     if len(arguments) == 1 and is_eager(x := arguments[0]) and _is_dense(x) and not is_transformed():
         # A plain activation. On a GPU the general way below would take longer than the kernel.
         compiled = function._lowered()
@@ -215,10 +217,10 @@ def call(function: Elementwise, arguments: Sequence[Any]) -> Any:
         return _record(function, arguments)
     if is_dynamo_compiling():
         if is_transformed():
-            return outside_compiler(call)(function, arguments)
+            return outside_compiler(call)(function, arguments, options)
         import bitgauge._compiler.dynamo as dynamo
 
-        ir, returns_tuple = dynamo.describe(function._key)
+        ir, returns_tuple = dynamo.describe(function._key, options)
         results = _call_operator(ir, _inputs(function, arguments, (torch.Tensor, float, int)), ())
     else:
         results = _apply(function._lowered(), _inputs(function, arguments, _READY), ())
@@ -226,9 +228,9 @@ def call(function: Elementwise, arguments: Sequence[Any]) -> Any:
     return tuple(results) if returns_tuple else results[0]
 
 
-def _record(function: Elementwise, arguments: Sequence[Any]) -> Any:
+def _record(function: Callee, arguments: Sequence[Any]) -> Any:
     """One node in the graph that FX is tracing. It holds the IR, so that the graph can be pickled."""
-    results = call_recorded(function.ir(), *arguments)
+    results = call_recorded(function._lowered().ir(), *arguments)
     return (
         tuple(results[k] for k in range(function._lowered().result_count))
         if function._returns_tuple
@@ -245,7 +247,7 @@ def call_recorded(ir: str, *arguments: Any) -> Sequence[torch.Tensor]:
     return _call_operator(ir, inputs, ()) if is_dynamo_compiling() else _apply(_parse(ir), inputs, ())
 
 
-def _inputs(function: Elementwise, arguments: Sequence[Any], ready: tuple[type, ...]) -> list[Any]:
+def _inputs(function: Callee, arguments: Sequence[Any], ready: tuple[type, ...]) -> list[Any]:
     return [
         each if isinstance(each, ready) else function._number(k, each, "a tensor")
         for k, each in enumerate(arguments)

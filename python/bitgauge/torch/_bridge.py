@@ -9,6 +9,7 @@ traces or transforms the call gets a registered operator instead:
         return _scale(x, by) if is_eager(x) else _scale_op(x, by)
 """
 
+import functools
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ import torch
 from torch._C import _to_dlpack as to_dlpack
 from torch.autograd import forward_ad
 from torch.compiler import is_dynamo_compiling
+from torch.utils._python_dispatch import _disable_current_modes
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -101,6 +103,14 @@ def is_eager(tensor: Any) -> bool:
 def is_transformed() -> bool:
     """Whether `torch.func` or forward-mode differentiation is at work, so that an operator will not do."""
     return forward_ad._current_level >= 0 or _is_transforming()
+
+
+@functools.cache
+def clamp_passes_bounds() -> bool:
+    """Whether `torch.clamp` has the slope 1 at a bound. PyTorch 2.13 says so, and 2.16 gives 0."""
+    with _disable_current_modes(), torch.inference_mode(False), torch.enable_grad():
+        x = torch.zeros((), device="cpu", requires_grad=True)
+        return bool(torch.autograd.grad(x.clamp(0, 1), x)[0])
 
 
 def is_exporting_onnx() -> bool:

@@ -8,7 +8,7 @@ namespace {
 
 int cost_of(const Program& program, const Node& node) {
   if (node.kind != Node::Kind::operation) return node.kind == Node::Kind::argument ? 2 : 0;
-  if (node.op >= Op::exp && node.op <= Op::erf) return 25;
+  if (is_transcendental(node.op)) return 25;
   if (node.op == Op::power) return program.nodes[node.slots[1]].kind == Node::Kind::constant ? 4 : 100;
   return node.op == Op::divide || node.op == Op::sqrt || node.op == Op::fmod ? 6 : 1;
 }

@@ -46,6 +46,14 @@ Vector expand_maths(Op op, const Vector& a, const Vector& b) {
     case Op::cos: return maths::cos(a);
     case Op::tanh: return maths::tanh(a);
     case Op::erf: return maths::erf(a);
+    case Op::erfc: return maths::erfc(a);
+    case Op::exp2: return maths::exp2(a);
+    case Op::log2: return maths::log2(a);
+    case Op::tan: return maths::tan(a);
+    case Op::sinh: return maths::sinh(a);
+    case Op::cosh: return maths::cosh(a);
+    case Op::sigmoid: return maths::sigmoid(a);
+    case Op::atan2: return maths::atan2(a, b);
     case Op::power: return maths::pow(a, b);
     case Op::fmod: return maths::fmod(a, b);
     default: fail("elementwise: {} has no code for the CPU", name_of(op));
@@ -102,7 +110,7 @@ class ModuleWriter {
 
   bool is_maths(const Node& node) const {
     if (node.kind != Node::Kind::operation || is_whole_power(node)) return false;
-    return (node.op >= Op::exp && node.op <= Op::erf) || node.op == Op::power || node.op == Op::fmod;
+    return is_transcendental(node.op) || node.op == Op::power || node.op == Op::fmod;
   }
 
   /// Writes each node that is still missing and whose operands are there.
@@ -162,6 +170,7 @@ class ModuleWriter {
     // clang-format off
     switch (node.op) {
       case Op::negate: return -a;
+      case Op::detach: return a;
       case Op::abs: return out_.intrinsic("fabs", {a});
       case Op::floor: return out_.intrinsic("floor", {a});
       case Op::ceil: return out_.intrinsic("ceil", {a});

@@ -10,11 +10,20 @@
 namespace bitgauge::elementwise::maths {
 
 Vector exp(const Vector& x);
+/// Exact for whole numbers.
+Vector exp2(const Vector& x);
 Vector expm1(const Vector& x);
+Vector sinh(const Vector& x);
+Vector cosh(const Vector& x);
 Vector tanh(const Vector& x);
+/// 1 / (1 + exp(-x)), and so 0 where that exponential overflows.
+Vector sigmoid(const Vector& x);
 Vector erf(const Vector& x);
+Vector erfc(const Vector& x);
 
 Vector log(const Vector& x);
+/// Exact for powers of two.
+Vector log2(const Vector& x);
 Vector log1p(const Vector& x);
 Vector pow(const Vector& x, const Vector& y);
 /// Whether `whole_power` takes this exponent. It is many times faster than `pow`.
@@ -23,6 +32,8 @@ Vector whole_power(const Vector& x, int exponent);
 
 Vector sin(const Vector& x);
 Vector cos(const Vector& x);
+Vector tan(const Vector& x);
+Vector atan2(const Vector& y, const Vector& x);
 /// Exact.
 Vector fmod(const Vector& x, const Vector& y);
 

@@ -29,15 +29,20 @@ Split split(const Vector& x) {
   return {biased - select(subnormal, x.like(offset + shift), x.like(offset)), mantissa - 1};
 }
 
-/// log(x) + correction, for a positive, finite x and a small correction, which may be null.
-Vector finite_log(const Vector& x, const Vector* correction) {
-  const auto [exponent, f] = split(x);
+/// log(1 + f) + small, for the f of a split.
+Vector log_of_mantissa(const Vector& f, const Vector& small) {
   // log(1 + f) = 2 atanh(s), and 2s = f - s f, which leaves the rounding of s in the smaller term.
   const Vector s = f / (f + 2);
   const Vector z = s * s;
   const Vector series = polynomial(z, coefficients::log32, coefficients::log64);
+  return f + mad(s, mad(series, z, -f), small);
+}
+
+/// log(x) + correction, for a positive, finite x and a small correction, which may be null.
+Vector finite_log(const Vector& x, const Vector* correction) {
+  const auto [exponent, f] = split(x);
   const Vector low = correction ? mad(exponent, ln2_low(x), *correction) : exponent * ln2_low(x);
-  return mad(exponent, ln2_high(x), f + mad(s, mad(series, z, -f), low));
+  return mad(exponent, ln2_high(x), log_of_mantissa(f, low));
 }
 
 /// `finite` where x is positive and finite, and otherwise the logarithm of x.
@@ -115,6 +120,11 @@ constexpr int max_direct_power = 4;
 }  // namespace
 
 Vector log(const Vector& x) { return with_edges(x, finite_log(x, nullptr)); }
+
+Vector log2(const Vector& x) {
+  const auto [exponent, f] = split(x);
+  return with_edges(x, mad(log_of_mantissa(f, x.like(0)), x.like(std::numbers::log2e), exponent));
+}
 
 Vector log1p(const Vector& x) {
   const Vector sum = x + 1;

@@ -58,6 +58,9 @@ std::string expression(const Program& program, const Node& node, DType arithmeti
   std::vector<std::string> operands;
   for (const Id id : node.operands()) operands.push_back(fmt::format("v{}", id));
   if (node.op == Op::select) return fmt::format("{} ? {} : {}", operands[0], operands[1], operands[2]);
+  if (node.op == Op::detach) return operands[0];
+  const std::string_view suffix = arithmetic == DType::float32 ? "f" : "";
+  if (node.op == Op::sigmoid) return fmt::format("1 / (1 + exp{}(-{}))", suffix, operands[0]);
   if (const std::string_view symbol = symbol_of(node.op); !symbol.empty()) {
     return arity(node.op) == 1 ? fmt::format("{}{}", symbol, operands[0])
                                : fmt::format("{} {} {}", operands[0], symbol, operands[1]);
@@ -69,8 +72,7 @@ std::string expression(const Program& program, const Node& node, DType arithmeti
                                     : node.op == Op::round ? "rint"
                                     : node.op == Op::power ? "pow"
                                                            : name_of(node.op);
-  return fmt::format("{}{}({})", function, arithmetic == DType::float32 ? "f" : "",
-                     fmt::join(operands, ", "));
+  return fmt::format("{}{}({})", function, suffix, fmt::join(operands, ", "));
 }
 
 std::string body_of(const Program& program, DType arithmetic) {

@@ -32,6 +32,14 @@ constexpr auto cases = std::to_array<Case>({
     {Op::cos, [](Exact x, Exact) { return std::cos(x); }},
     {Op::tanh, [](Exact x, Exact) { return std::tanh(x); }},
     {Op::erf, [](Exact x, Exact) { return std::erf(x); }},
+    {Op::erfc, [](Exact x, Exact) { return std::erfc(x); }},
+    {Op::exp2, [](Exact x, Exact) { return std::exp2(x); }},
+    {Op::log2, [](Exact x, Exact) { return std::log2(x); }},
+    {Op::tan, [](Exact x, Exact) { return std::tan(x); }},
+    {Op::atan, [](Exact x, Exact) { return std::atan(x); }},
+    {Op::sinh, [](Exact x, Exact) { return std::sinh(x); }},
+    {Op::cosh, [](Exact x, Exact) { return std::cosh(x); }},
+    {Op::atan2, [](Exact x, Exact y) { return std::atan2(x, y); }},
     {Op::power, [](Exact x, Exact y) { return std::pow(x, y); }},
     {Op::fmod, [](Exact x, Exact y) { return std::fmod(x, y); }, 0},
     {Op::sqrt, [](Exact x, Exact) { return std::sqrt(x); }, 0.501},
@@ -87,6 +95,7 @@ Samples<T> samples(int count) {
     add(within(7), std::round(within(40)));
     add(within(largest_log), within(3));
     add(std::exp2(within(30)) * (k % 2 ? 1 : -1), within(4));
+    add(within(28), within(28));
     // Near the zeros of sin and cos.
     add(std::round(std::exp2(std::abs(within(24)))) * std::numbers::pi_v<Exact> / 2, 0.1);
     // Powers whose exponent magnifies the error of the logarithm most.

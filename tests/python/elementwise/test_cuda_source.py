@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from scipy import special
 
 import bitgauge
 from bitgauge import _elementwise
@@ -24,6 +25,8 @@ def scalar(x, y):
     if x < -1 or (x == y and not y <= 0):
         return -(x**3) / 3 + x**-2 + x**4 * 1e-3, min(y, math.inf) % 0.75
     smooth = math.exp(x) + math.expm1(y) * math.sin(x) - math.cos(y) * math.tanh(x) + math.erf(y)
+    smooth += math.tan(x / 4) + math.atan2(x, y) + math.sinh(x) * math.cosh(y) + math.exp2(x) * math.erfc(y)
+    smooth += math.log2(abs(y)) + special.expit(x)
     steps = math.floor(x) + math.ceil(y) + round(x) + (x != 0)
     return smooth + steps, math.sqrt(x) + math.log(x) + math.log1p(x) + x**y if x > 0 else abs(y)
 

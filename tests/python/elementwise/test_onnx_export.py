@@ -18,6 +18,9 @@ def every_operation(x, y, slope):
     steps = math.floor(x) + math.ceil(y) + round(x) + x % 0.7 + x // 0.3
     guarded = math.sqrt(x) + math.log(x) if x > 0 else slope * x
     chosen = min(x, y) if (x <= y and x != 0.5) or not (y < 1 or x == 0.5) else max(x, 2.0)
+    waves += math.tan(x / 4) + math.atan(x) + math.atan2(x, y) + math.atan2(y - 0.5, x - 0.5) + math.erfc(x)
+    growth += math.sinh(x) + math.cosh(y) + math.exp2(x) + math.log2(abs(x)) + math.log(math.erfc(3 * y))
+    steps += math.floor(math.log2(math.exp2(round(8 * x))))
     return waves, growth, steps, guarded, chosen, 3.0
 
 
@@ -74,3 +77,13 @@ def test_expm1_and_log1p_keep_their_precision(dynamo, dtype, tmp_path):
     with np.errstate(all="ignore"):
         expected = np.expm1(x.astype(float)), np.log1p(x.astype(float))
     np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(dtype).eps, atol=0)
+
+
+def test_sigmoid_and_detach(tmp_path):
+    def gate(x, y, slope):
+        return x.sigmoid() * y.detach().sign()
+
+    path, x = tmp_path / "model.onnx", torch.linspace(-9, 9, 31)
+    torch.onnx.export(Caller(gate).eval(), (x, -x), path, input_names=["x", "y"], dynamo=True)
+    (found,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy(), "y": -x.numpy()})
+    np.testing.assert_allclose(found, gate(x, -x, 0), atol=1e-6)
