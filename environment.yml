@@ -62,3 +62,4 @@ dependencies:
   - pip:
       - torchao==0.18.*
       - onnxscript==0.7.*
+      - expecttest  # PyTorch's own test samples import it

@@ -38,8 +38,8 @@ std::int64_t bytes_of(const Unit& unit, const BlockFormat& format) {
 std::vector<BlockFormat> formats_for(const Unit& unit, std::optional<int> block) {
   if (block) return {fitted(unit, 4, *block), fitted(unit, 8, *block)};
   std::vector<BlockFormat> all;
-  for (const auto [bits, length] : {BlockFormat{4, 128}, {4, 64}, {4, 32}, {4, 16}, {8, 64}, {8, 32}})
-    all.push_back(fitted(unit, bits, length));
+  for (const BlockFormat format : {BlockFormat{4, 128}, {4, 64}, {4, 32}, {4, 16}, {8, 64}, {8, 32}})
+    all.push_back(fitted(unit, format.bits, format.block));
   return all;
 }
 

@@ -58,7 +58,10 @@ recipe::Recipe with_blocks(recipe::Recipe recipe, std::span<const Unit> units, c
       entry.rung = recipe::Rung::blocks;
       entry.reason = reason;
       if (node->is_any({"Gemm", "MatMul"})) entry.float_inputs = unit.outliers;
-      entry.blocks = std::exchange(is_first, false) ? unit.blocks : recipe::Blocks{unit.blocks.format};
+      entry.blocks = std::exchange(is_first, false)
+                         ? unit.blocks
+                         : recipe::Blocks{.format = unit.blocks.format,
+                                          .multiplies_floats = unit.blocks.multiplies_floats};
     }
   }
   return recipe;

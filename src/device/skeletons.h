@@ -49,6 +49,7 @@ struct Reduction {
 template <class Body>
 struct ReduceKernel {
   using Value = typename Body::Value;
+  static constexpr bool spreads = requires { &Body::spread; };
   static constexpr int threads = block_threads;
   Body body;
   std::int64_t outputs;
@@ -81,7 +82,13 @@ struct ReduceKernel {
           values[thread] = body.combine(values[thread], values[thread + half * lane_stride]);
         });
       }
-      step(1, [&](int thread, std::int64_t output, int) { body.finish(output, values[thread]); });
+      if constexpr (spreads) {
+        step(lanes, [&](int thread, std::int64_t output, int lane) {
+          body.spread(output, lane, lanes, values[thread - lane * lane_stride]);
+        });
+      } else {
+        step(1, [&](int thread, std::int64_t output, int) { body.finish(output, values[thread]); });
+      }
     }
   }
 };
@@ -93,6 +100,7 @@ struct ReduceKernel {
 ///     Value combine(Value, Value) const;
 ///     void finish(std::int64_t output, Value) const;
 ///
+/// In place of `finish`, a body may have `spread(output, lane, lanes, Value)`, which every lane is given.
 /// To give an output more than one block, reduce its parts into scratch memory, and then reduce those.
 template <class Body>
 void reduce(const Queue& queue, const Reduction& reduction, const Body& body) {

@@ -201,8 +201,9 @@ bool is_valid(const BlockFormat& format) {
 
 std::int64_t BlockWeight::row_bytes(Part part) const {
   if (part == Part::integers) return blocks() * format.block * format.bits / 8;
-  if (part == Part::scales) return blocks() * std::int64_t{sizeof(Float16)};
-  return format.has_zero_points() ? (blocks() + 1) / 2 : 0;
+  if (part == Part::scales)
+    return blocks() * static_cast<std::int64_t>(format.has_wide_scales ? sizeof(float) : sizeof(Float16));
+  return format.has_zero_points() ? (blocks() * format.bits + 7) / 8 : 0;
 }
 
 std::int64_t BlockWeight::start_of(Part part) const {

@@ -79,7 +79,7 @@ inline std::int64_t position_of(const FilterLayout& layout, std::int64_t filter,
 Floats weights_of_inputs(std::string_view weight, const FilterLayout& layout,
                          std::span<const std::int64_t> inputs);
 
-/// The floats again, laid out as `layout` says.
+/// The floats again of what `round_blocks` made, laid out as `layout` says.
 std::vector<float> dequantize(std::string_view bytes, const FilterLayout& layout, const BlockFormat& format);
 
 }  // namespace bitgauge::formats

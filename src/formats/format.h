@@ -30,7 +30,11 @@ struct BlockFormat {
   int bits = 0;
   int block = 0;
 
-  bool has_zero_points() const { return bits < 8; }
+  /// Training can need these two: zero points with 8 bits too, and scales in float32.
+  bool is_affine = false;
+  bool has_wide_scales = false;
+
+  bool has_zero_points() const { return bits < 8 || is_affine; }
   bool operator==(const BlockFormat&) const = default;
 };
 

@@ -33,14 +33,14 @@ std::string size_text(std::int64_t bytes) {
 BlockSummary summarise(std::span<const Unit> units) {
   std::map<int, BlockSummary::Layer> by_position;
   for (const Unit& unit : units) {
-    const auto [bits, block] = unit.blocks.format;
+    const formats::BlockFormat& format = unit.blocks.format;
     const std::optional<double> sqnr =
         unit.noise > 0 ? std::optional(-10 * std::log10(unit.noise)) : std::nullopt;
     std::vector<ir::Node*> nodes = unit.nodes();
     std::ranges::sort(nodes, {}, &ir::Node::position);
     for (const ir::Node* node : nodes)
       by_position[node->position] = {
-          node->name, node->op_type, bits, block, node == nodes[0] ? unit.size() : 0, sqnr};
+          node->name, node->op_type, format.bits, format.block, node == nodes[0] ? unit.size() : 0, sqnr};
   }
   BlockSummary summary{.is_compensated =
                            std::ranges::any_of(units, [](const Unit& unit) { return unit.work > 0; })};

@@ -37,6 +37,9 @@ struct Blocks {
   /// The format that the bytes were made for. Unless that is `format`, the weight is rounded without data.
   formats::BlockFormat rounded_for;
   std::shared_ptr<const ir::Blob> bytes;
+  /// Whether a product leaves its input unrounded. Only the export of a trained model asks for that, and it
+  /// saves no recipe.
+  bool multiplies_floats = false;
 
   bool is_rounded() const { return bytes != nullptr && rounded_for == format; }
   bool operator==(const Blocks& other) const;

@@ -63,7 +63,7 @@ std::string describe(const Entry& entry) {
     lines.push_back(field("compensation", fmt::format(R"({{"limit": {}, "count": {}, "offsets": "{}"}})",
                                                       limit, steps->size(), pack(*steps))));
   }
-  if (const auto& [format, rounded_for, bytes] = entry.blocks; bytes) {
+  if (const auto& [format, rounded_for, bytes, multiplies_floats] = entry.blocks; bytes) {
     const std::string packed = bytes->read([](std::string_view all) {
       return pack({reinterpret_cast<const std::int8_t*>(all.data()), all.size()});
     });

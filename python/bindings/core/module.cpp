@@ -1,5 +1,6 @@
 // bitgauge._core: the kernels and observers.
 #include "common/host.h"
+#include "core/groups.h"
 #include "core/observers.h"
 #include "core/pooling.h"
 #include "core/ranks.h"
@@ -11,6 +12,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_observers(module);
   bind_oneflow(module);
   bind_sketch(module);
+  bind_groups(module);
   bind_pooling(module);
   bind_ranks(module);
 }

@@ -116,9 +116,18 @@ NB_MODULE(_onnx, module) {  // NOLINT(performance-unnecessary-value-param): the 
              nb::call_guard<nb::gil_scoped_release>());
   module.def(
       "convert_trained",
-      [](const std::filesystem::path& traced, const std::filesystem::path& output,
-         const std::string& target) {
-        return pipeline::convert_trained(traced, output, choice<Target>("target", target));
+      [](const std::filesystem::path& traced, const std::filesystem::path& output, const std::string& target,
+         const nb::list& grids, bool multiplies_floats, bool is_decoder) {
+        pipeline::Training training{{}, multiplies_floats, is_decoder};
+        // Each grid is its bits, and capsules of two contiguous float32 matrices.
+        for (const nb::handle grid : grids) {
+          const TensorView scales = view_of(grid[1]);
+          const auto floats = [](const TensorView& view) { return std::span(view.as<float>(), view.size()); };
+          training.grids.push_back(
+              {nb::cast<int>(grid[0]), scales.shape[0], floats(scales), floats(view_of(grid[2]))});
+        }
+        const nb::gil_scoped_release released;
+        return pipeline::convert_trained(traced, output, choice<Target>("target", target), training);
       },
-      "traced"_a, "output"_a, "target"_a, nb::call_guard<nb::gil_scoped_release>());
+      "traced"_a, "output"_a, "target"_a, "grids"_a, "multiplies_floats"_a, "is_decoder"_a);
 }

@@ -15,6 +15,7 @@ from bitgauge.torch._fake_quantize import (
     FakeQuantize,
     FusedMovingAvgObsFakeQuantize,
 )
+from bitgauge.torch._low_bit import swap as low_bit
 from bitgauge.torch._module import StatefulModule, is_stock, take_over
 from bitgauge.torch._pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d
 from bitgauge.torch._ranks.connect import connect, requested_link
@@ -53,6 +54,10 @@ _SWAPS = (
     _stock(FakeQuantize),
     _stock(FusedMovingAvgObsFakeQuantize, provided=_has_moving_observer),
     *(_stateless(pool) for pool in _POOLS),
+    _Swap(
+        lambda module: low_bit.subclass_for(module) is not None,
+        lambda module: setattr(module, "__class__", low_bit.subclass_for(module)),
+    ),
 )
 
 
@@ -81,8 +86,17 @@ def _check_devices(name: str, module: torch.nn.Module) -> None:
 
 
 def _complaint(model: torch.nn.Module) -> str | None:
-    if any(isinstance(module, (StatefulModule, *_POOLS)) for module in model.modules()):
-        return None
+    if any(
+        isinstance(module, (StatefulModule, *_POOLS)) or low_bit.is_ours(module) for module in model.modules()
+    ):
+        slow = [(name, module) for name, module in model.named_modules() if low_bit.is_left_alone(module)]
+        if not slow:
+            return None
+        name, first = slow[0]
+        return (
+            f"bitgauge has no kernel for {len(slow)} of torchao's modules, first the "
+            f"{type(first).__name__} {name!r}"
+        )
     kinds = {type(module).__name__ for module in model.modules()}
     others = sorted(kind for kind in kinds if re.search("Observer|FakeQuantize|AdaptiveAvgPool", kind))
     return (
@@ -92,7 +106,7 @@ def _complaint(model: torch.nn.Module) -> str | None:
 
 
 def swap_in(model: _Model) -> tuple[_Model, str | None]:
-    """The model with our modules, and what to tell the user if it has none even now."""
+    """The model with our modules, and what to tell the user if it has none even now, or some stay slow."""
     kept = _pools_to_convert(model)
     found = [
         (name, module, swap)
@@ -112,7 +126,11 @@ def swap_in(model: _Model) -> tuple[_Model, str | None]:
 
 
 def accelerate(
-    model: _Model, *, process_group: ProcessGroup | None = None, sync: Literal["call", "step"] = "call"
+    model: _Model,
+    *,
+    process_group: ProcessGroup | None = None,
+    sync: Literal["call", "step"] = "call",
+    round_fp8_gradients: bool = True,
 ) -> _Model:
     """Turns the observers, fake quantizers and adaptive average pools in `model` into ours, and returns it.
 
@@ -121,6 +139,9 @@ def accelerate(
 
     With a `process_group`, the observers of activations take each rank's batch as a shard of one batch. They
     exchange statistics at each call, or with `sync="step"` once after each forward pass of `model`.
+
+    torchao's FP8 fake quantizers round their gradient to FP8 too, which turns a small one into 0. With
+    `round_fp8_gradients=False` it passes straight through.
     """
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"accelerate: needs a torch.nn.Module, but got {type(model).__name__}")
@@ -128,6 +149,9 @@ def accelerate(
     result, complaint = swap_in(model)
     if complaint:
         warnings.warn(f"accelerate: {complaint}", stacklevel=2)
+    for module in result.modules():
+        if low_bit.is_ours(module) and hasattr(module, "rounds_gradients"):
+            vars(module)["rounds_gradients"] = round_fp8_gradients
     if link:
         connect(result, link)
     return result

@@ -25,6 +25,19 @@ _PYTORCH: dict[int, Callable[..., torch.Tensor]] = {
 }
 
 
+class _ArgumentError(ValueError, RuntimeError):
+    """PyTorch raises either type for a wrong rank or size."""
+
+
+def _refusal(error: ValueError, input: torch.Tensor, output_size: Any, axes: int) -> _ArgumentError:
+    """With PyTorch's message too, which a caller may be looking for."""
+    try:
+        _PYTORCH[axes](input, output_size)
+    except (RuntimeError, ValueError, TypeError, IndexError) as theirs:
+        return _ArgumentError(f"{error} (PyTorch: {theirs})")
+    return _ArgumentError(error)
+
+
 def _checked_sizes(input: torch.Tensor, output_size: Any, axes: int) -> list[int | None]:
     """One entry for each pooled axis. These checks are here because traced calls never reach C++."""
     if input.dim() - axes not in (1, 2):
@@ -78,7 +91,10 @@ def _adaptive_avg_pool(function: Callable[..., Any], input: torch.Tensor, output
         return handle_torch_function(function, (input,), input, output_size)
     if not isinstance(input, torch.Tensor):
         raise TypeError(f"adaptive_avg_pool{axes}d: needs a tensor, but got {type(input).__name__}")
-    sizes = _checked_sizes(input, output_size, axes)
+    try:
+        sizes = _checked_sizes(input, output_size, axes)
+    except ValueError as error:
+        raise _refusal(error, input, output_size, axes) from None
     lengths = [input.shape[i - axes] if size is None else size for i, size in enumerate(sizes)]
 
     dtype = input.dtype

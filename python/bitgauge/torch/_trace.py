@@ -2,10 +2,12 @@
 
 import inspect
 import io
+import logging
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -39,7 +41,7 @@ def positional_names(module: torch.nn.Module, at_least: int = 0) -> list[str]:
     return names + [f"input_{index}" for index in range(len(names), at_least)]
 
 
-def _named_inputs(module: torch.nn.Module, example: Example) -> dict[str, Tensor]:
+def named_inputs(module: torch.nn.Module, example: Example) -> dict[str, Tensor]:
     """Positional inputs take the names of `forward`'s parameters."""
     if isinstance(example, Mapping):
         named = dict(example)
@@ -91,27 +93,16 @@ def _output_names(result: Any, inputs: Mapping[str, Tensor]) -> list[str]:
 
 @contextmanager
 def _quiet_and_unfused() -> Iterator[None]:
-    """PyTorch's fused attention has no ONNX form, and its exporter turns on a log of whole graphs."""
-    was_fused, enable_log = torch.backends.mha.get_fastpath_enabled(), torch._C._jit_set_onnx_log_enabled
-    was_logging = torch._C._jit_is_onnx_log_enabled()
+    """PyTorch's fused attention has no ONNX form, and its exporter logs and prints a failure's graph."""
+    was_fused, was_disabled = torch.backends.mha.get_fastpath_enabled(), logging.root.manager.disable
     torch.backends.mha.set_fastpath_enabled(False)
-    enable_log(False)
-    torch._C._jit_set_onnx_log_enabled = lambda *_: None
+    logging.disable(logging.ERROR)
     try:
-        with torch.no_grad(), warnings.catch_warnings():
-            for category in (DeprecationWarning, FutureWarning):
-                warnings.simplefilter("ignore", category)
-            warnings.filterwarnings("ignore", "Constant folding|.*The axis name|Exporting a model while")
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         torch.backends.mha.set_fastpath_enabled(was_fused)
-        torch._C._jit_set_onnx_log_enabled = enable_log
-        enable_log(was_logging)
-
-
-def _has_attention(module: torch.nn.Module) -> bool:
-    """TorchScript's exporter succeeds with this layer, but bakes the example's length in."""
-    return any(isinstance(each, torch.nn.MultiheadAttention) for each in module.modules())
+        logging.disable(was_disabled)
 
 
 def _begins_with(larger: Tensor, part: Tensor) -> bool:
@@ -123,7 +114,7 @@ def _begins_with(larger: Tensor, part: Tensor) -> bool:
 
 
 def _without_ones(module: _Positional, inputs: Mapping[str, Tensor], dynamic: Dynamic) -> list[Tensor]:
-    """The newer exporter fixes an axis whose example is 1, so those are doubled, or else only the batch.
+    """The exporter fixes an axis whose example is 1, so those are doubled, or else only the batch.
 
     That must not change the results: an axis of 1 may be there to be broadcast, or choose a Python branch.
     """
@@ -145,35 +136,75 @@ def _without_ones(module: _Positional, inputs: Mapping[str, Tensor], dynamic: Dy
     return unchanged
 
 
-def _by_torchscript(
+def _name_axes(values: Iterable[Any], dynamic: Dynamic) -> None:
+    """Axes that the exporter has found equal get one name, since its graph may use either for both."""
+    names: dict[str, Any] = {}
+    for value in values:
+        axes = dynamic.get(value.name, {})
+        if value.shape is not None:
+            lengths = [
+                each if isinstance(each, int) else names.setdefault(str(each), axes.get(axis, each))
+                for axis, each in enumerate(value.shape)
+            ]
+            value.shape = type(value.shape)(lengths)
+
+
+def _spell_out_lengths(graph: Any) -> None:
+    """Writes the number for each -1 of a Reshape that the exporter knows. Fusion finds the heads by it."""
+    from onnxscript import ir
+
+    def numbers_of(value: Any) -> list[int] | None:
+        tensor = ir.convenience.get_const_tensor(value)
+        return None if tensor is None else tensor.numpy().tolist()
+
+    for node in list(graph):
+        joined = node.inputs[1].producer() if node.op_type == "Reshape" else None
+        if joined is None or joined.op_type != "Concat" or (shape := node.outputs[0].shape) is None:
+            continue
+        parts = list(joined.inputs) if all(each.shape == [1] for each in joined.inputs) else []
+        for axis, part in enumerate(parts):
+            if numbers_of(part) == [-1] and isinstance(shape[axis], int):
+                length = ir.node("Constant", [], {"value_ints": [shape[axis]]})
+                known = ir.node("Concat", [*parts[:axis], *length.outputs, *parts[axis + 1 :]], {"axis": 0})
+                for each in length, known:
+                    each.outputs[0].name = f"{node.outputs[0].name}_{each.op_type}"
+                graph.insert_before(node, [length, known])
+                node.replace_input_with(1, known.outputs[0])
+
+
+def _export(
     wrapped: _Positional, inputs: Mapping[str, Tensor], dynamic: Dynamic, path: Path, names: Options
 ) -> None:
-    # TorchScript cannot be traced from inside another module, and needs no tracing.
-    is_script = isinstance(wrapped.module, torch.jit.ScriptModule) and wrapped.keywords is None
-    example = tuple(map(Tensor.clone, inputs.values()))
-    options: Options = {"dynamo": False, "opset_version": 17, "dynamic_axes": dynamic}
-    torch.onnx.export(wrapped.module if is_script else wrapped, example, str(path), **names | options)
-
-
-def _by_dynamo(
-    wrapped: _Positional, inputs: Mapping[str, Tensor], dynamic: Dynamic, path: Path, names: Options
-) -> None:
-    dynamic = {name: dynamic[name] for name in inputs}  # This exporter finds the outputs' axes itself.
-    example = tuple(_without_ones(wrapped, inputs, dynamic))
-    options: Options = {"dynamo": True, "verbose": False, "dynamic_shapes": (tuple(dynamic.values()),)}
-    with redirect_stderr(io.StringIO()):  # A failure prints the graph so far.
-        torch.onnx.export(wrapped, example, str(path), **names | options)
-
-
-def _exporters(module: torch.nn.Module, torchscript_only: bool) -> list[Callable[..., None]]:
-    """In the order in which to try them. TorchScript's takes a fraction of the time, but knows less."""
-    if torchscript_only or isinstance(module, torch.jit.ScriptModule) or not find_spec("onnxscript"):
-        return [_by_torchscript]
-    return [_by_dynamo, _by_torchscript] if _has_attention(module) else [_by_torchscript, _by_dynamo]
+    if isinstance(wrapped.module, torch.jit.ScriptModule):  # torch.export cannot take one.
+        example = tuple(map(Tensor.clone, inputs.values()))
+        # It cannot be traced from inside another module either, and needs no tracing.
+        module = wrapped.module if wrapped.keywords is None else wrapped
+        torch.onnx.export(
+            module, example, str(path), dynamo=False, opset_version=17, dynamic_axes=dynamic, **names
+        )
+        return
+    example = tuple(_without_ones(wrapped, inputs, {name: dynamic[name] for name in inputs}))
+    # An axis that the module itself fixes stays fixed.
+    shapes = tuple(dict.fromkeys(dynamic[name], torch.export.Dim.AUTO) for name in inputs)
+    export = partial(
+        torch.onnx.export, wrapped, example, dynamo=True, verbose=False, dynamic_shapes=(shapes,), **names
+    )
+    try:
+        program = export()
+    except RuntimeError as error:
+        if "data-dependent" not in _first_line(error):
+            raise
+        # A Python branch on a tensor's values goes the example's way. That runs the module, and so is slower.
+        with torch._functorch.config.patch(fake_tensor_propagate_real_tensors=True):
+            program = export()
+    assert program is not None
+    _name_axes((*program.model.graph.inputs, *program.model.graph.outputs), dynamic)
+    _spell_out_lengths(program.model.graph)
+    program.save(path, external_data=True)
 
 
 def _first_line(error: BaseException) -> str:
-    """Of the innermost cause: the newer exporter wraps it in a page of advice."""
+    """Of the innermost cause: the exporter wraps it in a page of advice."""
     while error.__cause__:
         error = error.__cause__
     return str(error).strip().partition("\n")[0]
@@ -184,7 +215,6 @@ def trace(
     example: Example,
     path: Path,
     axes: Mapping[str, Iterable[int]] | None = None,
-    torchscript_only: bool = False,
     named_axes: Dynamic | None = None,
     title: str | None = None,
 ) -> Any:
@@ -194,7 +224,7 @@ def trace(
     `named_axes` gives all dynamic axes of some inputs and outputs, with their names. Messages call the
     module by `title`, or else by its class.
     """
-    inputs = _named_inputs(module, example)
+    inputs = named_inputs(module, example)
     wrapped = _Positional(module, list(inputs) if isinstance(example, Mapping) else None)
     dynamic: dict[str, Mapping[int, str]] = {
         name: {axis: f"{name}_{axis}" for axis in (axes or {}).get(name, ())} | {0: "batch"}
@@ -204,26 +234,17 @@ def trace(
     }
     dynamic |= named_axes or {}
     title = title or type(module).__name__
-    failures: dict[Callable[..., None], RuntimeError] = {}
+    if not find_spec("onnxscript"):
+        raise RuntimeError(f'exporting {title} to ONNX needs onnxscript: pip install "bitgauge[torch]"')
     with _EXPORTING, _quiet_and_unfused():
         # A module may write to its inputs, which are the caller's.
         result = wrapped.call(*map(Tensor.clone, inputs.values()))
         names: Options = {"input_names": list(inputs), "output_names": _output_names(result, inputs)}
-        for export in _exporters(module, torchscript_only):
-            try:
-                export(wrapped, inputs, dynamic, path, names)
-            except RuntimeError as error:
-                failures[export] = error
-                continue
-            if _by_dynamo in failures:
-                warnings.warn(
-                    f"PyTorch's newer exporter failed ({_first_line(failures[_by_dynamo])}), so the "
-                    f"attention in {title} may take only the length of the first batch",
-                    stacklevel=2,
-                )
-            return result
-    failure = failures[_by_torchscript]
-    advice = "" if torchscript_only else "; export it yourself, and pass the file's path"
-    if advice and not find_spec("onnxscript"):
-        advice = "; install onnxscript, which PyTorch's newer exporter needs"
-    raise RuntimeError(f"PyTorch cannot export {title} to ONNX ({_first_line(failure)}){advice}") from failure
+        try:
+            _export(wrapped, inputs, dynamic, path, names)
+        except RuntimeError as error:
+            raise RuntimeError(
+                f"PyTorch cannot export {title} to ONNX ({_first_line(error)}); export it yourself, "
+                "and pass the file's path"
+            ) from error
+    return result

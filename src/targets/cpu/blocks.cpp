@@ -21,6 +21,7 @@ using Part = BlockWeight::Part;
 /// The `accuracy_level` at which the kernel rounds its input to int8, block by block. Without that it is no
 /// faster than float.
 constexpr std::int64_t integer_arithmetic = 4;
+constexpr std::int64_t float_arithmetic = 1;
 /// So many layers that read one tensor become one product and a Split. Queries, keys and values are narrow,
 /// and decode about 4% faster so. The two wide layers of a gated unit gain nothing.
 constexpr std::size_t fewest_joined = 3;
@@ -38,6 +39,7 @@ struct Stored {
   std::string name;
   std::optional<Parts> parts;
   int readers = 0;
+  bool multiplies_floats = false;
 
   int exponent() const { return bytes->read(BlockWeight::exponent); }
 };
@@ -46,6 +48,10 @@ struct Product {
   ir::Node* node;
   Stored* stored;
 };
+
+/// With floats and 8 bits, MatMulNBits unpacks its whole weight in every run. Unpacked once, as the model
+/// loads, it is many times as fast.
+bool has_kernel(const Stored& stored) { return !stored.multiplies_floats || stored.shape.format.bits < 8; }
 
 /// A weight that others read too would be stored twice.
 bool can_join(const Product& first, const Product& second) {
@@ -58,6 +64,7 @@ bool can_join(const Product& first, const Product& second) {
 /// One weight with the filters of all.
 Stored joined(std::span<const Product> products) {
   Stored all{products[0].stored->shape, nullptr, products[0].stored->name};
+  all.multiplies_floats = products[0].stored->multiplies_floats;
   all.shape.filters = 0;
   std::vector<Stored> weights;
   for (const Product& product : products)
@@ -92,7 +99,7 @@ class Writer {
       Stored& stored = stored_for(*step);
       if (step->kind == Step::Kind::lookup) {
         write_lookup(*step->node, stored);
-      } else if (step->node->is_any({"Gemm", "MatMul"})) {
+      } else if (step->node->is_any({"Gemm", "MatMul"}) && has_kernel(stored)) {
         if (!step->float_inputs.empty()) take_off_float_inputs(*step);
         const Product product{step->node, &stored};
         const auto group =
@@ -118,6 +125,7 @@ class Writer {
     const auto [entry, is_new] =
         stored_.try_emplace({value, layout.axis, format.bits, format.block}, BlockWeight(format, layout),
                             step.blocks.bytes, value->name);
+    entry->second.multiplies_floats = step.blocks.multiplies_floats;
     if (is_new && !step.blocks.is_rounded()) {
       entry->second.bytes =
           std::make_shared<const ir::Blob>(value->float32()->blob->read([&](std::string_view weight) {
@@ -142,7 +150,8 @@ class Writer {
     return stored.parts.emplace(
         add(Part::integers, "_q", DType::uint8,
             {shape.filters, shape.blocks(), shape.format.block * shape.format.bits / 8}),
-        add(Part::scales, "_s", DType::float16, {shape.filters, shape.blocks()}),
+        add(Part::scales, "_s", shape.format.has_wide_scales ? DType::float32 : DType::float16,
+            {shape.filters, shape.blocks()}),
         shape.format.has_zero_points()
             ? add(Part::zero_points, "_z", DType::uint8, {shape.filters, shape.row_bytes(Part::zero_points)})
             : nullptr);
@@ -190,6 +199,10 @@ class Writer {
     Value* levels = nullptr;
     if (rows.zero_points == nullptr) {
       levels = add("Sub", {&add_cast(model_, graph, *rows.integers, "unpacked"), number(128)});
+    } else if (shape.format.bits == 8) {
+      Value* const zeros =
+          add("Unsqueeze", {&add_cast(model_, graph, *rows.zero_points, "unpacked"), list({2})});
+      levels = add("Sub", {&add_cast(model_, graph, *rows.integers, "unpacked"), zeros});
     } else {
       const std::int64_t given = 2 * shape.row_bytes(Part::zero_points);
       Value* const zeros = add("Reshape", {&nibbles(graph, *rows.zero_points), list({-1, given, 1})});
@@ -277,7 +290,7 @@ class Writer {
                        {"N", shape.filters},
                        {"bits", std::int64_t{shape.format.bits}},
                        {"block_size", std::int64_t{shape.format.block}},
-                       {"accuracy_level", integer_arithmetic}};
+                       {"accuracy_level", stored.multiplies_floats ? float_arithmetic : integer_arithmetic}};
   }
 
   void write_weight(const ir::Weight& weight, Stored& stored) {

@@ -111,3 +111,21 @@ def test_what_cannot_be_injected_is_refused_and_nothing_is_lost(model, int8, tmp
     assert "int8.onnx" in refusal("inject", int8, "-o", int8)
     assert int8.read_bytes() == before
     assert not (tmp_path / "never.onnx").exists()
+
+
+@pytest.mark.filterwarnings("ignore:quantize. ")
+def test_the_attention_of_a_module_from_transformers_is_replaced():
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 4}
+    module = transformers.BertModel(transformers.BertConfig(vocab_size=100, **sizes))
+
+    def batch(rows, tokens):
+        mask = torch.arange(tokens) < torch.randint(2, tokens + 1, (rows, 1))
+        return {"input_ids": torch.randint(100, (rows, tokens)), "attention_mask": mask.long()}
+
+    calibration, later = [batch(4, 9) for _ in range(8)], batch(3, 14)
+    engine = bitgauge.init_inference(module, torch.int8, True, calibration=calibration, target="injected")
+    assert engine.injected["Attention"] == 1
+    assert sqnr(module(**later)[0].detach().numpy(), engine(**later)[0].numpy()) > 25

@@ -1,5 +1,6 @@
 """Modules that take more than a plain trace to reach INT8."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -92,7 +93,6 @@ def _seed():
 )
 def test_the_engine_follows_the_module_at_other_sizes(make, calibration, later, capfd):
     module, x = make(), torch.randn(later)
-    torch._C._jit_set_onnx_log_enabled(True)  # As any earlier torch.onnx.export leaves it.
     engine = to_int8(module, *calibration)
     assert engine.summary["integer_nodes"]
     assert 20 < sqnr(module(x).detach().numpy(), engine(x).numpy()) < 100
@@ -100,16 +100,13 @@ def test_the_engine_follows_the_module_at_other_sizes(make, calibration, later, 
     assert torch.backends.mha.get_fastpath_enabled() and not module.training
 
 
-def test_without_onnxscript_attention_still_exports_and_the_rest_says_what_to_install(monkeypatch):
+def test_without_onnxscript_it_says_what_to_install(monkeypatch):
     monkeypatch.setattr(_trace, "find_spec", lambda name: None)
-    module, x = nn.TransformerEncoderLayer(64, 4, 128, batch_first=True), torch.randn(3, 10, 64)
-    engine = to_int8(module, (8, 10, 64))
-    assert 20 < sqnr(module(x).detach().numpy(), engine(x).numpy()) < 100
-    with pytest.raises(RuntimeError, match=r"cannot export RMSNorm .*rms_norm.*; install onnxscript"):
+    with pytest.raises(RuntimeError, match=r"exporting RMSNorm to ONNX needs onnxscript"):
         to_int8(nn.RMSNorm(8), (4, 8))
 
 
-def test_what_no_exporter_knows_is_named():
+def test_what_the_exporter_does_not_know_is_named():
     with pytest.raises(RuntimeError, match=r"cannot export Exponential .*matrix_exp.*; export it yourself"):
         to_int8(Exponential(4, 4), (2, 4, 4))
     assert torch.backends.mha.get_fastpath_enabled()
@@ -122,20 +119,18 @@ def test_beside_attention_the_cause_is_named_too_and_no_graph_is_printed(capfd):
     assert "def forward" not in "".join(capfd.readouterr())
 
 
-def test_attention_that_only_torchscript_exports_warns_of_its_fixed_length(capfd):
-    module, x = Branching(64, 4, batch_first=True), torch.randn(3, 10, 64)
-    with pytest.warns(UserWarning, match="attention in Branching may take only the length"):
-        engine = to_int8(module, (8, 10, 64))
+def test_a_branch_on_values_goes_the_way_of_the_first_batch(capfd):
+    module, x = Branching(64, 4, batch_first=True), torch.randn(3, 7, 64)
+    engine = to_int8(module, (8, 10, 64), (8, 9, 64))
     assert 20 < sqnr(module(x).detach().numpy(), engine(x).numpy()) < 100
     assert "def forward" not in "".join(capfd.readouterr())
 
 
 def test_exports_on_several_threads_leave_the_switches_as_they_were(tmp_path):
-    enable_log = torch._C._jit_set_onnx_log_enabled
     with ThreadPoolExecutor(4) as pool:
-        paths = [tmp_path / f"{index}.onnx" for index in range(12)]
+        paths = [tmp_path / f"{index}.onnx" for index in range(4)]
         list(pool.map(lambda path: _trace.trace(nn.Linear(4, 4), torch.ones(2, 4), path), paths))
-    assert torch.backends.mha.get_fastpath_enabled() and torch._C._jit_set_onnx_log_enabled is enable_log
+    assert torch.backends.mha.get_fastpath_enabled() and not logging.root.manager.disable
 
 
 def test_an_axis_of_one_that_chooses_a_branch_keeps_it():

@@ -1,5 +1,7 @@
 """The sources keep to the table of layers in docs/architecture.md."""
 
+import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -114,3 +116,28 @@ def test_only_the_targets_tell_targets_apart():
         for path in paths
         if re.search(r"Target::(portable|vnni|tensorrt|openvino|injected)", path.read_text())
     ] == []
+
+
+def test_no_python_module_imports_itself_through_others():
+    """Imports inside functions and for annotations count too."""
+    package = ROOT / "python"
+    files = {
+        ".".join(path.relative_to(package).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (package / "bitgauge").rglob("*.py")
+    }
+
+    def imported(path):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (each.name for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                for each in node.names:
+                    name = f"{node.module}.{each.name}"
+                    yield (
+                        name
+                        if name in files or each.name in ("_core", "_onnx", "_elementwise")
+                        else node.module
+                    )
+
+    graph = {name: set(imported(path)) & files.keys() for name, path in files.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(files)

@@ -16,7 +16,14 @@ from unittest import mock
 import torch
 import torch.distributed as dist
 
-MODULES = ("ranks.dtensors", "ranks.groups", "ranks.steps", "ranks.calibration", "ranks.twins")
+MODULES = (
+    "ranks.dtensors",
+    "ranks.groups",
+    "ranks.steps",
+    "ranks.calibration",
+    "ranks.twins",
+    "ranks.low_bit",
+)
 # Only a failure waits for these.
 COLLECTIVE_SECONDS = 60
 GROUP_SECONDS = 400

@@ -55,6 +55,7 @@ class LanguageEngine(QuantizedEngine, GenerationMixin):
         return_dict: bool | None = None,
         **others: Any,
     ) -> Any:
+        past_key_values = others.pop("cache", past_key_values)  # Its name in newer releases.
         others.pop("cache_position", None)  # Older releases pass it, and it follows from the cache.
         if asked := [name for name, each in others.items() if each is not None and each is not False]:
             raise ValueError(

@@ -1,7 +1,6 @@
 """Writes a causal language model with its cache, under Optimum's names, and compares the two."""
 
 import copy
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -98,7 +97,7 @@ class _WithFlatCache(torch.nn.Module):
 
 
 def export(module: Any, layout: Layout, path: Path) -> None:
-    """Beyond 2 GB, the weights go into files beside `path`."""
+    """The weights go into a file beside `path`."""
     # Several tokens on a filled cache take the general branches, which serve one token and no cache too.
     rows, length, past = 2, 3, 4
     mask = torch.ones(rows, past + length, dtype=torch.int64)
@@ -112,11 +111,7 @@ def export(module: Any, layout: Layout, path: Path) -> None:
     lengths |= dict.fromkeys(flat.past, (2, _PAST)) | dict.fromkeys(flat.present, (2, _TOTAL))
     lengths["logits"] = (1, _NEW)
     axes = {name: {0: "batch_size", axis: word} for name, (axis, word) in lengths.items()}
-    with warnings.catch_warnings():
-        # They warn of what `compare` finds out.
-        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
-        warnings.filterwarnings("ignore", "Exporting aten::index")
-        trace(flat, example, path, named_axes=axes, title=type(module).__name__)
+    trace(flat, example, path, named_axes=axes, title=type(module).__name__)
 
 
 def _trials(run: Run, new_cache: Callable[[], Any], vocabulary: int) -> Iterator[Tensor]:

@@ -5,13 +5,10 @@ import os
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.distributed as dist
-
-if TYPE_CHECKING:
-    from bitgauge.torch._ranks.step import Step
 
 _POLL_SECONDS = 2e-3
 #: The latest exchanges. A thread of Gloo's that is the last to hold one needs the GIL to free its tensor, and
@@ -22,8 +19,9 @@ _held: deque[Any] = deque(maxlen=2)
 class Link:
     """A process group in a form that a module can hold: a copy shares it, and a pickle leaves it out."""
 
-    def __init__(self, group: dist.ProcessGroup, step: "Step | None" = None) -> None:
+    def __init__(self, group: dist.ProcessGroup, step: Any = None) -> None:
         self.group = group
+        #: With `sync="step"`, the `Step` of the model.
         self.step = step
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Link":

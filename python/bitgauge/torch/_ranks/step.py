@@ -126,10 +126,11 @@ def open_step(link: Link | None, module: torch.nn.Module, x: Tensor) -> Step | N
     """The step whose end `module` may wait for. A call outside the model's forward pass has none."""
     if link is None or link.step is None:
         return None
-    if link.step.is_open and is_batch(x):
-        link.step.used[module] = None
-        return link.step
-    link.step.used.pop(module, None)
+    step: Step = link.step
+    if step.is_open and is_batch(x):
+        step.used[module] = None
+        return step
+    step.used.pop(module, None)
     return None
 
 
