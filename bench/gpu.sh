@@ -10,9 +10,10 @@ python=${PYTHON:-python3}
 
 usage() {
   cat <<'TEXT'
-usage: bench/gpu.sh [--rehearse] [STEP...]
+usage: bench/gpu.sh [--rehearse] [--out FOLDER] [STEP...]
 
-The steps are build, test, sanitize and table, and all run by default. Each leaves its log in build/gpu.
+The steps are build, test, sanitize and table, and all run by default. Each writes its log and results as it
+goes, to FOLDER or else to build/gpu. table=PART measures one part of the table, as in "table=low bit".
 --rehearse needs no GPU: tests and table run on the CPU, through the kernels' host twins, with tiny sizes.
 PYTHON names the interpreter, and CUDAARCHS the architectures, which default to this GPU's.
 TEXT
@@ -25,13 +26,20 @@ fail() {
 
 rehearse=()
 steps=()
-for argument in "$@"; do
-  case $argument in
+out=$work
+while (($#)); do
+  case $1 in
     --rehearse) rehearse=(--rehearse) ;;
-    build | test | sanitize | table) steps+=("$argument") ;;
+    --out)
+      (($# > 1)) || fail "--out needs a folder"
+      out=$(realpath -m "$2")
+      shift
+      ;;
+    build | test | sanitize | table | table=*) steps+=("$1") ;;
     -h | --help) usage && exit ;;
-    *) usage >&2 && fail "no step is called '$argument'" ;;
+    *) usage >&2 && fail "no step is called '$1'" ;;
   esac
+  shift
 done
 ((${#steps[@]})) || steps=(build test sanitize table)
 
@@ -87,13 +95,20 @@ PYTHON
 
 # Other plugins that the host happens to have would only add to the start-up time.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-tests=("$python" -m pytest -p no:cacheprovider tests/python/gpu)
+tests=("$python" -m pytest -p no:cacheprovider)
 
-step_test() { "${tests[@]}"; }
+# After a bad access, every CUDA call of a process fails. So each file and each part has a process of its own.
+step_test() {
+  local file status=0
+  for file in tests/python/gpu/test_*.py; do
+    timeout 240 "${tests[@]}" -vv --junitxml "$out/$(basename "$file" .py).xml" "$file" || status=$?
+  done
+  return "$status"
+}
 
 step_sanitize() {
   if ((${#rehearse[@]})); then
-    "${tests[@]}" -m small --collect-only -qq && echo "On a GPU, those run under compute-sanitizer."
+    "${tests[@]}" tests/python/gpu -m small --collect-only -qq && echo "On a GPU, those run under compute-sanitizer."
     return
   fi
   type -P compute-sanitizer >/dev/null || fail "compute-sanitizer is not on PATH"
@@ -102,25 +117,36 @@ step_sanitize() {
   local tool status=0
   for tool in memcheck racecheck; do
     PYTORCH_NO_CUDA_MEMORY_CACHING=1 timeout 120 compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      --kernel-name kns=bitgauge --report-api-errors no "${tests[@]}" -m small || status=$?
+      --kernel-name kns=bitgauge --report-api-errors no "${tests[@]}" tests/python/gpu -m small || status=$?
   done
   ((status != 124)) || echo "gpu.sh: compute-sanitizer was stopped after 120 s"
   return "$status"
 }
 
-step_table() { "$python" -m bench.gpu --json "$work/table.json" "${rehearse[@]}"; }
+step_table() {
+  local parts=("$@") part status=0
+  (($#)) || mapfile -t parts < <("$python" -m bench.gpu --list)
+  ((${#parts[@]})) || return 1
+  for part in "${parts[@]}"; do
+    timeout 240 "$python" -m bench.gpu --only "$part" --json "$out/table-${part// /-}.json" "${rehearse[@]}" ||
+      status=$?
+  done
+  return "$status"
+}
 
 # A step that fails does not cost the later ones their results, unless it is the build.
-mkdir -p "$work"
+mkdir -p "$work" "$out"
 summary=""
 status=0
 for step in "${steps[@]}"; do
   [[ $step == build || -d $work/site ]] || fail "nothing has been built; run bench/gpu.sh build"
   echo "gpu.sh: $step"
   started=$SECONDS
-  if "step_$step" 2>&1 | tee "$work/$step.log"; then outcome=passed; else outcome=FAILED status=1; fi
+  call=("step_${step%%=*}")
+  [[ $step != *=* ]] || call+=("${step#*=}")
+  if "${call[@]}" 2>&1 | tee "$out/${step//[= ]/-}.log"; then outcome=passed; else outcome=FAILED status=1; fi
   summary+="$step $outcome in $((SECONDS - started)) s; "
   [[ $step != build || $outcome == passed ]] || break
 done
-echo "gpu.sh: ${summary}the logs are in $work"
+echo "gpu.sh: ${summary}the logs are in $out"
 exit "$status"

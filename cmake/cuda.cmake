@@ -2,15 +2,36 @@
 set(BITGAUGE_CUDA AUTO CACHE STRING "Build the CUDA kernels: ON, OFF, or AUTO for wherever nvcc is found")
 set_property(CACHE BITGAUGE_CUDA PROPERTY STRINGS AUTO ON OFF)
 
+option(BITGAUGE_ONE_ARCHITECTURE "Build CUDA code only for this machine's GPU, or without one for sm_90" OFF)
+
+# One without "-real" also keeps its PTX, which the driver compiles for newer GPUs.
+function(bitgauge_choose_architectures)
+  set(architectures 75-real 80-real 90)
+  if(BITGAUGE_ONE_ARCHITECTURE)
+    execute_process(COMMAND nvidia-smi --list-gpus OUTPUT_VARIABLE gpus ERROR_QUIET)
+    set(architectures 90)
+    if(gpus MATCHES "^GPU 0")
+      set(architectures native)
+    endif()
+  else()
+    find_program(BITGAUGE_NVCC NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc PATHS ENV CUDA_PATH PATH_SUFFIXES bin)
+    execute_process(COMMAND ${BITGAUGE_NVCC} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+    # Blackwell, from nvcc 12.8 on.
+    if(known MATCHES "sm_120")
+      list(APPEND architectures 100-real 120-real)
+    endif()
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "CUDA architectures")
+endfunction()
+
 set(BITGAUGE_WITH_CUDA OFF)
 if(BITGAUGE_CUDA)
   # Both halves of the library must use one C++ runtime.
   if(NOT CMAKE_CUDA_HOST_COMPILER AND NOT DEFINED ENV{CUDAHOSTCXX})
     set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
   endif()
-  # The last also keeps its PTX, which the driver compiles for newer GPUs.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "CUDA architectures")
+    bitgauge_choose_architectures()
   endif()
   include(CheckLanguage)
   check_language(CUDA)

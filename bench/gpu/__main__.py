@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from bench.gpu import observers, pooling, relu3, training
+from bench.gpu import low_bit, observers, pooling, relu3, training
 from bench.gpu.rig import Rig
 from bench.table import collect, markdown
 from bitgauge.torch._bridge import host_twins
@@ -18,6 +18,7 @@ from bitgauge.torch._bridge import host_twins
 PARTS = {
     "extremes": observers.extremes,
     "fake quantize": observers.fake_quantize,
+    "low bit": low_bit.bandwidth,
     "histograms": observers.histograms,
     "pooling": pooling.largest,
     "pooling grid": pooling.grid,
@@ -33,7 +34,11 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=PARTS, help="a part of the table; default all")
     parser.add_argument("--rehearse", action="store_true", help="run on the CPU, with tiny sizes")
     parser.add_argument("--json", type=Path, help="where to write the rows as JSON too")
+    parser.add_argument("--list", action="store_true", help="print the names of the parts")
     arguments = parser.parse_args()
+    if arguments.list:
+        print(*PARTS, sep="\n")
+        return
     rig = Rig(arguments.rehearse)
     if not (rig.rehearsal or torch.cuda.is_available()):
         parser.error("PyTorch finds no CUDA device; --rehearse runs without one")

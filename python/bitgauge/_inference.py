@@ -108,6 +108,11 @@ def init_inference(
     if placement.inject and placement.device != "cpu":
         warnings.warn("init_inference: replace_with_kernel_inject has no effect off the CPU", stacklevel=2)
         placement = placement._replace(inject=False)
+    if placement.device.startswith("cuda") and name in ("int8", "int4"):
+        warnings.warn(
+            "init_inference: ONNX Runtime's CUDA provider computes a quantized model's layers in float",
+            stacklevel=2,
+        )
     engine = _on_onnx_runtime(model, is_module, name, calibration, placement, options)
     if placement.inject and (objection := _objection_to_injection(engine)):
         warnings.warn(f"init_inference: replace_with_kernel_inject {objection}", stacklevel=2)

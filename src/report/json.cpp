@@ -259,6 +259,7 @@ std::string to_json(const EvaluateSummary& summary) {
 std::string to_json(const ProfileSummary& summary) {
   return dump({{"models", describe(summary.models)},
                {"device", device_text(summary.device)},
+               {"has_integer_kernels", summary.device.kind == Device::Kind::cpu},
                {"data", describe(summary.data)},
                {"batches", describe(summary.batches)},
                {"trace", describe(summary.trace)},

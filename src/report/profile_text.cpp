@@ -25,6 +25,10 @@ std::string heading(const ProfileSummary& summary) {
       page.line("", "injected: {}", injected_text(summary.injected[model]));
   }
   page.line("device", "{}", device_text(summary.device));
+  if (summary.device.kind == Device::Kind::cuda)
+    page.line("",
+              "ONNX Runtime's CUDA provider computes an INT8 model's layers in float, so these are no "
+              "integer times");
   page.line("data", "{}", summary.data ? summary.data->path.string() : "random");
   if (summary.data && !summary.data->preprocessing.empty()) page.line("", "{}", summary.data->preprocessing);
   if (summary.trace) page.line("trace", "{}, for ui.perfetto.dev", summary.trace->path.string());

@@ -7,6 +7,7 @@
 #include "targets/activations.h"
 #include "targets/offers.h"
 #include "targets/rounding.h"
+#include "targets/tensorrt/rules.h"
 #include "targets/weight_store.h"
 
 namespace bitgauge::targets::tensorrt {
@@ -62,15 +63,15 @@ std::vector<std::string> TensorRt::write(ir::Model& model, const Layout& layout)
   for (const Step& step : layout.steps) {
     if (step.kind == Step::Kind::lookup) read({step.node, 0}, store.rows_of(*step.table));
   }
-  write_activations(model, layout);
-
-  const auto lopsided = [](const auto& entry) { return entry.second.parameters.zero_point != 128; };
-  const auto found = std::ranges::find_if(layout.tensors, lopsided);
-  if (found == layout.tensors.end()) return {};
-  return {
-      fmt::format("tensor {} was trained with a zero point, which TensorRT does not take; train with "
-                  "symmetric activations",
-                  quote(found->first))};
+  std::vector<std::string> warnings;
+  Layout centred = layout;
+  centre_activations(centred, warnings);
+  write_activations(model, centred);
+  follow_rules(model, warnings);
+  if (const std::vector<std::string> faults = broken_rules(model); !faults.empty())
+    warnings.push_back(fmt::format("TensorRT will refuse {} node(s) that came with the model, first {}",
+                                   faults.size(), faults[0]));
+  return warnings;
 }
 
 }  // namespace bitgauge::targets::tensorrt

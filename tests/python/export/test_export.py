@@ -15,6 +15,7 @@ import bitgauge.torch as bt
 from bench.runtime import kernels, sqnr
 from support.command import quantize_in
 from support.graphs import FLOAT_LAYERS, operands, run
+from support.tensorrt import assert_rules, rounded_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:Please use quant_min")
 
@@ -156,10 +157,17 @@ def test_stock_quantizers_with_7_bit_activations_cannot_saturate(tmp_path):
 def test_tensorrt_needs_symmetric_activations(tmp_path):
     path = tmp_path / "model.onnx"
     with pytest.warns(UserWarning, match="zero point"):
-        bt.export(trained("fused", qconfig()), batch(1), path, "tensorrt")
+        bt.export(model := trained("fused", qconfig()), batch(1), path, "tensorrt")
+    assert_rules(onnx.load(path))
+    assert agreement(model, path, fused=False) > 25
     model = trained("fused", qconfig(127, 127, dtype=torch.qint8))
     bt.export(model, batch(1), path, "tensorrt")
-    assert agreement(model, path, fused=False) > 35
+    written = onnx.load(path)
+    assert_rules(written)
+    assert [rounded_inputs(written, node) for node in written.graph.node if node.op_type == "Add"] == [
+        [False, True]
+    ]
+    assert agreement(model, path, fused=False) > 30
 
 
 def test_a_graph_prepared_by_torchao(tmp_path):

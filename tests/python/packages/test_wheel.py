@@ -29,7 +29,12 @@ SESSION = Path(__file__).with_name("session.py")
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    dev("wheel", folder)
+    # With the architecture of the build that is there, no kernel is compiled again.
+    cache = (ROOT / "build/dev/CMakeCache.txt").read_text()
+    with pytest.MonkeyPatch.context() as patch:
+        for architectures in re.findall(r"^CMAKE_CUDA_ARCHITECTURES:\w+=(.+)", cache, re.MULTILINE):
+            patch.setenv("CUDAARCHS", architectures)
+        dev("wheel", folder)
     (path,) = folder.iterdir()
     return path
 
