@@ -7,6 +7,14 @@
 
 namespace bitgauge {
 
+bool is_contiguous(const TensorView& tensor) {
+  const Dims dense = contiguous_strides(tensor.shape);
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape[axis] > 1 && tensor.strides[axis] != dense[axis]) return false;
+  }
+  return true;
+}
+
 StridedLoop::StridedLoop(const Dims& shape, std::span<const Dims> strides)
     : size_(element_count(shape)), strides_(strides.size()) {
   if (strides.empty() || strides.size() > max_operands) {

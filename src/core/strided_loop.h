@@ -10,6 +10,9 @@
 
 namespace bitgauge {
 
+/// Whether the values lie row by row without gaps.
+bool is_contiguous(const TensorView& tensor);
+
 /// Walks tensors of one shape together, in the memory order of the first, as runs of constant stride.
 /// Axes that are adjacent in every operand are joined, so a dense tensor in any layout is a single run.
 class StridedLoop {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.h"
+#include "core/strided_loop.h"
 #include "engine/inject.h"
 #include "engine/time_log.h"
 #include "ir/files.h"
@@ -71,7 +72,7 @@ std::vector<Tensor> InferenceEngine::run(std::span<const TensorView> inputs) con
   std::vector<Tensor> copies;
   for (std::size_t index = 0; index < views.size(); ++index) {
     runtime::check_input(state_->inputs[index], views[index]);
-    if (!runtime::is_contiguous(views[index]))
+    if (!is_contiguous(views[index]))
       views[index] = copies.emplace_back(runtime::contiguous_copy(views[index])).view();
   }
   runtime::Session::Result result = state_->session.run(views);

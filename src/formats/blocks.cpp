@@ -9,6 +9,7 @@
 #include "core/half.h"
 #include "core/parallel.h"
 #include "formats/block_ranges.h"
+#include "formats/packing.h"
 
 namespace bitgauge::formats {
 namespace {
@@ -32,18 +33,8 @@ void for_each_in_band(const FilterLayout& layout, std::int64_t first, std::int64
   }
 }
 
-float float_at(std::string_view weight, std::int64_t position) {
-  float value = 0;
-  std::memcpy(&value, weight.data() + position * sizeof value, sizeof value);
-  return value;
-}
-
 int nibble(const char* row, std::int64_t index) {
   return static_cast<std::uint8_t>(row[index / 2]) >> (index % 2 * 4) & 15;
-}
-
-void add_nibble(char* row, std::int64_t index, float value) {
-  row[index / 2] = static_cast<char>(row[index / 2] | static_cast<int>(value) << (index % 2 * 4));
 }
 
 /// One block of one filter, as it is stored.
@@ -147,11 +138,11 @@ class Band {
         const Float16 scale(scales_[block][n]);
         std::memcpy(row_of(Part::scales, n) + block * sizeof scale, &scale, sizeof scale);
         if (stored_.format.has_zero_points())
-          add_nibble(row_of(Part::zero_points, n), block, zeros_[block][n]);
+          put_level(row_of(Part::zero_points, n), block, 4, zeros_[block][n]);
         char* const row = row_of(Part::integers, n);
         for (std::int64_t input = block * length; input < (block + 1) * length; ++input) {
           const float integer = input < stored_.size ? integers_[input][n] : zeros_[block][n];
-          if (stored_.format.bits == 4) add_nibble(row, input, integer);
+          if (stored_.format.bits == 4) put_level(row, input, 4, integer);
           if (stored_.format.bits == 8) row[input] = static_cast<char>(static_cast<int>(integer));
         }
       }

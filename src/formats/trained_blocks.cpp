@@ -6,6 +6,7 @@
 
 #include "core/low_bit_scalar.h"
 #include "formats/blocks.h"
+#include "formats/packing.h"
 
 namespace bitgauge::formats {
 namespace {
@@ -25,11 +26,6 @@ BlockFormat format_for(const TrainedGrid& grid, std::int64_t group, std::int64_t
       .has_wide_scales = !std::ranges::all_of(grid.scales, is_half)};
 }
 
-void put(char* row, std::int64_t index, int bits, float level) {
-  const std::int64_t bit = index * bits;
-  row[bit / 8] = static_cast<char>(row[bit / 8] | static_cast<int>(level) << bit % 8);
-}
-
 }  // namespace
 
 std::optional<TrainedBlocks> store_on_grid(std::string_view weight, const FilterLayout& layout,
@@ -43,8 +39,7 @@ std::optional<TrainedBlocks> store_on_grid(std::string_view weight, const Filter
   const auto level_of = [&](std::int64_t filter, std::int64_t input) -> std::optional<float> {
     const std::int64_t at = filter * groups + input / group;
     const auto step = training.step_of(grid.scales[at], grid.zero_points[at], false);
-    float value = 0;
-    std::memcpy(&value, weight.data() + position_of(layout, filter, input) * sizeof value, sizeof value);
+    const float value = float_at(weight, position_of(layout, filter, input));
     if (value == 0) return step.zero;
     if (training.round(value, step).value != value) return std::nullopt;
     return std::nearbyint(value * step.inverse) + step.zero;
@@ -69,11 +64,12 @@ std::optional<TrainedBlocks> store_on_grid(std::string_view weight, const Filter
         std::memcpy(row_of(Part::scales) + block * sizeof(float), &grid.scales[at], sizeof(float));
       if (!format.has_wide_scales)
         std::memcpy(row_of(Part::scales) + block * sizeof half, &half, sizeof half);
-      if (format.has_zero_points()) put(row_of(Part::zero_points), block, format.bits, grid.zero_points[at]);
+      if (format.has_zero_points())
+        put_level(row_of(Part::zero_points), block, format.bits, grid.zero_points[at]);
       for (std::int64_t input = block * format.block; input < (block + 1) * format.block; ++input) {
         const std::optional<float> level = input < size ? level_of(filter, input) : grid.zero_points[at];
         if (!level) return std::nullopt;
-        put(row_of(Part::integers), input, format.bits, *level);
+        put_level(row_of(Part::integers), input, format.bits, *level);
       }
     }
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/dispatch.h"
+#include "core/strided_loop.h"
 #include "device/queue.h"
 
 namespace bitgauge::observe {
@@ -47,11 +48,7 @@ void require_buffer(const TensorView& buffer, DType dtype, std::string_view name
   if (count && buffer.size() != *count) {
     fail<ValueError>("{} must have {} elements, but has shape {}", name, *count, to_string(buffer.shape));
   }
-  const Dims dense = contiguous_strides(buffer.shape);
-  for (int axis = 0; axis < buffer.rank(); ++axis) {
-    if (buffer.shape[axis] > 1 && buffer.strides[axis] != dense[axis])
-      fail<ValueError>("{} must be contiguous", name);
-  }
+  if (!is_contiguous(buffer)) fail<ValueError>("{} must be contiguous", name);
 }
 
 kernels::Switch switch_of(const std::optional<TensorView>& flag, std::string_view name, Device where) {

@@ -42,14 +42,6 @@ void check_input(const InputSpec& input, const TensorView& tensor) {
   }
 }
 
-bool is_contiguous(const TensorView& tensor) {
-  const Dims dense = contiguous_strides(tensor.shape);
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.shape[axis] != 1 && tensor.strides[axis] != dense[axis]) return false;
-  }
-  return true;
-}
-
 Tensor contiguous_copy(const TensorView& tensor) {
   Tensor copy(tensor.dtype, tensor.shape);
   const std::array strides{contiguous_strides(tensor.shape), tensor.strides};

@@ -22,7 +22,6 @@ void check_on_host(const InputSpec& input, const TensorView& tensor);
 /// Throws TypeError or ValueError, with what `input` needs.
 void check_input(const InputSpec& input, const TensorView& tensor);
 
-bool is_contiguous(const TensorView& tensor);
 Tensor contiguous_copy(const TensorView& tensor);
 std::vector<TensorView> views_of(std::span<const Tensor> tensors);
 

@@ -73,6 +73,8 @@ class Elementwise(Callee):
         return found if isinstance(found, FunctionType) else getattr(found, "_python", None)
 
     def _variant(self, options: Options) -> Elementwise:
+        if not options:
+            return self
         if options not in self._variants:
             with _LOWERING:
                 fixed = dict(options)
@@ -87,7 +89,7 @@ class Elementwise(Callee):
         """With the options that are defaults."""
         defaults = [(name, self._defaults.get(name, 0)) for name in self._names]
         options = tuple(each for each in defaults if is_option(each[1]))
-        return (self._variant(options) if options else self)._lowered()
+        return self._variant(options)._lowered()
 
     def _shown(self) -> Function:
         """With numbers for all arguments, if the function allows that."""
@@ -107,7 +109,7 @@ class Elementwise(Callee):
                     return tensors.call(self, arguments, options)
         import bitgauge._compiler.arrays as arrays
 
-        return arrays.call(self._variant(options) if options else self, arguments)
+        return arrays.call(self._variant(options), arguments)
 
     def ir(self, *, backward: bool = False) -> str:
         """The simplified program. With `backward`, that of its derivative for every argument."""

@@ -227,10 +227,10 @@ class _Frame(Expressions):
             bound = callee._bind(tuple(arguments), keywords)
         except TypeError as error:
             raise self.source.error(node, str(error)) from None
-        options, others = callee._split(bound)
         if callee._python and callee._function is None:
             return self._inline(node, callee._python, arguments, keywords)
-        variant = callee._variant(options) if options else callee
+        options, others = callee._split(bound)
+        variant = callee._variant(options)
         results = self.builder.call(variant._lowered(), [self.number(node, each) for each in others])
         return tuple(results) if variant._returns_tuple else results[0]
 

@@ -23,6 +23,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+#: The types that the kernels and their operators take.
+FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
+
 _LIBRARY = torch.library.Library("bitgauge", "FRAGMENT")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _dispatch_modes = torch._C._len_torch_dispatch_stack

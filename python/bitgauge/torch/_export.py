@@ -13,10 +13,8 @@ from torch import Tensor
 
 from bitgauge.torch._bridge import capsule
 from bitgauge.torch._language import causal_language_model
-from bitgauge.torch._trace import Example, named_inputs, trace
-
-#: Every axis of such an input is dynamic.
-_TOKENS = (torch.int32, torch.int64, torch.bool)
+from bitgauge.torch._observer_base import SYMMETRIC
+from bitgauge.torch._trace import TOKEN_TYPES, Example, named_inputs, trace
 
 
 class _Frozen(torch.nn.Module):
@@ -44,7 +42,7 @@ class _Frozen(torch.nn.Module):
         )
         if is_learnable:
             scale = scale.clamp(min=float(quantizer.eps))
-            is_symmetric = quantizer.qscheme in (torch.per_tensor_symmetric, torch.per_channel_symmetric)
+            is_symmetric = quantizer.qscheme in SYMMETRIC
             zero_point = (zero_point * (not is_symmetric)).round().clamp(self.lowest, self.highest)
         elif (zero_point != zero_point.round()).any():
             raise ValueError(f"export: {name!r} has a fractional zero point, which ONNX cannot express")
@@ -139,7 +137,7 @@ def export(
                 frozen,
                 example,
                 traced,
-                {name: range(each.dim()) for name, each in inputs if each.dtype in _TOKENS},
+                {name: range(each.dim()) for name, each in inputs if each.dtype in TOKEN_TYPES},
             )
         del frozen
         held = [(bits, capsule(scales), capsule(zeros)) for bits, scales, zeros in grids]

@@ -19,7 +19,7 @@ from bitgauge._engine import OnnxEngine, Placement
 from bitgauge._images import ImageFolder
 from bitgauge._quantize import batches_of
 from bitgauge.torch._engine import Wrapper
-from bitgauge.torch._trace import forward_parameters, positional_names, trace
+from bitgauge.torch._trace import TOKEN_TYPES, forward_parameters, positional_names, trace
 from bitgauge.torch._trace_check import compared
 
 #: How many batches are read ahead, to see which axes vary.
@@ -91,7 +91,7 @@ def _varying_axes(
         raise ValueError(f"dynamic_axes names {min(unknown)!r}, but the inputs are {list(batches[0])}")
     axes = {}
     for name, first in batches[0].items():
-        is_tokens = first.dtype in (torch.int32, torch.int64, torch.bool)
+        is_tokens = first.dtype in TOKEN_TYPES
         shapes = [
             batch[name].shape for batch in batches if name in batch and batch[name].dim() == first.dim()
         ]

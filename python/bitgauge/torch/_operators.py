@@ -17,7 +17,7 @@ from bitgauge.torch._bridge import (
     outside_compiler,
     stream_of,
 )
-from bitgauge.torch._transforms import is_functionalizing, on_values, straight_through
+from bitgauge.torch._transforms import straight_through, without_derivative
 
 #: quant_min, quant_max, a `_core.Scheme`, and the zero point if that is symmetric.
 Rule = tuple[int, int, int, int]
@@ -201,7 +201,7 @@ def _quantize_transformed(x: Tensor, *grid: Any) -> Tensor:
         results: tuple[Tensor, Tensor] = quantize(values, *grid)
         return results
 
-    return straight_through(x, *(work(x.detach()) if is_functionalizing() else on_values(work, x, grid[3])))
+    return straight_through(x, *without_derivative(work, x, grid[3]))
 
 
 def fake_quantize(

@@ -11,13 +11,12 @@ from torch.jit._trace import is_tracing
 from torch.nn import functional
 from torch.overrides import handle_torch_function, has_torch_function_unary
 
-from bitgauge.torch._bridge import is_transformed
+from bitgauge.torch._bridge import FLOATS, is_transformed
 from bitgauge.torch._pooling_export import pool_with_matrices
 from bitgauge.torch._pooling_operator import is_channels_last, pool
 
 _OutputSize = int | Sequence[int | None] | None
 
-_FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 _PYTORCH: dict[int, Callable[..., torch.Tensor]] = {
     1: functional.adaptive_avg_pool1d,
     2: functional.adaptive_avg_pool2d,
@@ -98,7 +97,7 @@ def _adaptive_avg_pool(function: Callable[..., Any], input: torch.Tensor, output
     lengths = [input.shape[i - axes] if size is None else size for i, size in enumerate(sizes)]
 
     dtype = input.dtype
-    if dtype not in _FLOATS and not input.is_quantized:
+    if dtype not in FLOATS and not input.is_quantized:
         raise TypeError(
             f"adaptive_avg_pool{axes}d: needs a float16, bfloat16, float32 or float64 tensor, but got {dtype}"
         )

@@ -21,6 +21,8 @@ Example = Tensor | tuple[Tensor, ...] | list[Tensor] | Mapping[str, Tensor]
 Options = dict[str, Any]
 #: For each input, the names of its dynamic axes.
 Dynamic = Mapping[str, Mapping[int, str]]
+#: An input of such a type holds tokens or their mask, so every axis of it is dynamic.
+TOKEN_TYPES = (torch.int32, torch.int64, torch.bool)
 
 #: An export changes switches of the whole process.
 _EXPORTING = threading.RLock()

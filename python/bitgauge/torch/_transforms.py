@@ -53,6 +53,11 @@ def on_values(work: Work, x: Tensor, axis: int | None) -> tuple[Tensor, ...]:
     return results
 
 
+def without_derivative(work: Work, x: Tensor, axis: int | None) -> tuple[Tensor, ...]:
+    """`on_values` under any transform. Under `functionalize`, `work` must call operators."""
+    return work(x.detach()) if is_functionalizing() else on_values(work, x, axis)
+
+
 def unwrap_state(module: torch.nn.Module) -> None:
     """Buffers that were arguments of a transformed function, as for `functional_call`, are wrapped too."""
     for owner in module.modules():

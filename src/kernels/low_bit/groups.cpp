@@ -1,6 +1,7 @@
 #include "kernels/low_bit/groups.h"
 
 #include "core/fail.h"
+#include "core/strided_loop.h"
 #include "kernels/low_bit/job.h"
 #include "kernels/queue_for_floats.h"
 
@@ -8,14 +9,6 @@ namespace bitgauge::low_bit {
 namespace {
 
 constexpr const char* operation = "fake quantization by group";
-
-bool is_contiguous(const TensorView& tensor) {
-  const Dims strides = contiguous_strides(tensor.shape);
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.shape[axis] > 1 && tensor.strides[axis] != strides[axis]) return false;
-  }
-  return true;
-}
 
 /// Checks tensors against the values, and then runs the job.
 class Call {

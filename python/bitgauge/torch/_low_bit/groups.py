@@ -8,12 +8,18 @@ from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from bitgauge import _core
-from bitgauge.torch._bridge import eager_apply, is_eager, is_exporting_onnx, is_transformed, outside_compiler
+from bitgauge.torch._bridge import (
+    FLOATS,
+    eager_apply,
+    is_eager,
+    is_exporting_onnx,
+    is_transformed,
+    outside_compiler,
+)
 from bitgauge.torch._low_bit import kernels, plain
 from bitgauge.torch._low_bit.scheme import Scheme, as_lists, is_masked
 from bitgauge.torch._ranks.shard import is_dtensor
 
-_FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 _HAS_CUDA = _core.built_with_cuda() and torch.version.hip is None
 #: Rows of about this length share out the work where a whole tensor has one scale.
 _ROW = 2048
@@ -23,7 +29,7 @@ def can_round(x: Any) -> bool:
     """Otherwise the framework's own code serves, or says what is wrong."""
     return (
         isinstance(x, Tensor)
-        and x.dtype in _FLOATS
+        and x.dtype in FLOATS
         and (x.is_cpu or x.is_meta or (x.is_cuda and _HAS_CUDA))
         and x.layout is torch.strided
         and x.dim() > 0

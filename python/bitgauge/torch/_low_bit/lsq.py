@@ -10,9 +10,9 @@ from bitgauge.torch._bridge import is_eager, is_transformed, outside_compiler
 from bitgauge.torch._low_bit.groups import round_channels
 from bitgauge.torch._low_bit.scheme import LEARNED, Scheme
 from bitgauge.torch._min_max import MinMaxBase
+from bitgauge.torch._observer_base import SYMMETRIC
 from bitgauge.torch._transforms import observe_values
 
-_SYMMETRIC = (torch.per_channel_symmetric, torch.per_tensor_symmetric)
 _PER_CHANNEL = (torch.per_channel_symmetric, torch.per_channel_affine)
 
 
@@ -25,7 +25,7 @@ def _update(module: Any, x: Tensor, observing: Tensor, clamps_scale: bool) -> No
         module.zero_point.data.copy_(zero_point)
     elif clamps_scale:
         module.scale.data.clamp_(min=module.eps)
-    if module.qscheme in _SYMMETRIC and module.fake_quant_enabled.item():
+    if module.qscheme in SYMMETRIC and module.fake_quant_enabled.item():
         module.zero_point.data.zero_()
 
 
@@ -39,7 +39,7 @@ def _update_in_graph(module: Any, x: Tensor, observing: Tensor, clamps_scale: bo
     _operators.track_op(x, *state, observer._axis(), observer._averaging(), observer._rule())
     is_observing = observing != 0
     zero_point = torch.where(is_observing, zero_point, module.zero_point.detach())
-    if module.qscheme in _SYMMETRIC:
+    if module.qscheme in SYMMETRIC:
         zero_point = torch.where(module.fake_quant_enabled != 0, 0, zero_point)
     with torch.no_grad():
         module.scale.copy_(

@@ -3,14 +3,12 @@
 The kernels still give the values and the slopes, with each value as a group of its own.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
 
 from bitgauge.torch._low_bit import kernels
 from bitgauge.torch._low_bit.scheme import FLOAT8, GIVEN, MAGNITUDE, Scheme, with_given_range
-from bitgauge.torch._transforms import is_functionalizing, on_values
+from bitgauge.torch._transforms import without_derivative
 
 
 def trained_range(groups: Tensor, scheme: Scheme) -> tuple[Tensor, Tensor]:
@@ -22,10 +20,6 @@ def trained_range(groups: Tensor, scheme: Scheme) -> tuple[Tensor, Tensor]:
     wide = groups.float()
     low = wide.amin(-1, keepdim=True)
     return (wide.amax(-1, keepdim=True) - low).clamp(min=scheme.least_span) / scheme.divisor, low
-
-
-def _unwrapped(work: Callable[[Tensor], tuple[Tensor, ...]], x: Tensor) -> tuple[Tensor, ...]:
-    return work(x.detach()) if is_functionalizing() else on_values(work, x, -1)
 
 
 def rounded(
@@ -41,8 +35,10 @@ def rounded(
 
     if scale is not None and zero is not None and scheme.range == GIVEN:
         scale, zero = scale.reshape(-1, 1), zero.reshape(-1, 1)
+    elif scheme.trains_range:
+        scale, zero = trained_range(groups, scheme)
     else:
-        scale, zero = trained_range(groups, scheme) if scheme.trains_range else _unwrapped(choose, groups)
+        scale, zero = without_derivative(choose, groups, -1)
     # A slope cannot hold the rounding of a gradient.
     single = with_given_range(scheme)._replace(has_habit=int(scheme.has_habit and scheme.rounding != FLOAT8))
 
@@ -55,6 +51,6 @@ def rounded(
         )
 
     operands = torch.stack(torch.broadcast_tensors(groups.float(), scale, zero), -1)
-    result, slopes = _unwrapped(differentiate, operands)
+    result, slopes = without_derivative(differentiate, operands, -1)
     moves = torch.where(operands.isfinite(), operands - operands.detach(), 0)
     return (result + (slopes * moves).sum(-1).to(x.dtype)).reshape(x.shape), scale.detach(), zero.detach()
