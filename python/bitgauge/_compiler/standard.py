@@ -36,10 +36,16 @@ def _erfc(x: torch.Tensor) -> torch.Tensor:
     return torch.where(x > 2, torch.exp(-far * far) / (fraction * math.sqrt(math.pi)), 1 - torch.erf(x))
 
 
+def _has_minus(x: torch.Tensor) -> torch.Tensor:
+    """Also true of -0.0. ONNX cannot read a sign bit."""
+    return (x < 0) | (1 / x < 0)
+
+
 def _atan2(y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    acute = torch.atan(torch.where(y == 0, y, y / x).abs())
-    angle = torch.where(x < 0, math.pi - acute, acute)
-    return torch.where(y < 0, -angle, angle)
+    # Two zeros have the slope 0 and two infinities the slope 1, where a division gives NaN.
+    acute = torch.atan(torch.where(y.abs() == x.abs(), (y != 0).to(y.dtype), (y / x).abs()))
+    angle = torch.where(_has_minus(x), math.pi - acute, acute)
+    return torch.where(_has_minus(y), -angle, angle)
 
 
 #: The others have the same name in `torch`.

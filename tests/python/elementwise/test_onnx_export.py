@@ -87,3 +87,16 @@ def test_sigmoid_and_detach(tmp_path):
     torch.onnx.export(Caller(gate).eval(), (x, -x), path, input_names=["x", "y"], dynamo=True)
     (found,) = onnxruntime.InferenceSession(path).run(None, {"x": x.numpy(), "y": -x.numpy()})
     np.testing.assert_allclose(found, gate(x, -x, 0), atol=1e-6)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_atan2_of_signed_zeros_and_infinities(dynamo, tmp_path):
+    def angle(x, y, slope):
+        return math.atan2(y, x)
+
+    edges = np.array([-np.inf, -2, -1, -0.0, 0, 1, 2, np.inf, np.nan], np.float32)
+    x, y = (each.ravel() for each in np.meshgrid(edges, edges))
+    path, example = tmp_path / "model.onnx", (torch.tensor(x), torch.tensor(y))
+    torch.onnx.export(Caller(angle).eval(), example, path, input_names=["x", "y"], dynamo=dynamo)
+    (found,) = onnxruntime.InferenceSession(path).run(None, {"x": x, "y": y})
+    np.testing.assert_allclose(found, np.arctan2(y, x), rtol=1e-6)
