@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.ao.quantization as stock
 import torch.distributed as dist
+from torch.ao.quantization._learnable_fake_quantize import _LearnableFakeQuantize
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
@@ -116,6 +117,20 @@ def case_a_call_outside_the_model_synchronizes_at_once(rank, size):
     model = by_step(Branches([ours.MinMaxObserver()]))
     model[0](torch.tensor([float(rank)]))
     assert model[0].max_val == size - 1
+
+
+def case_quantizers_that_ask_their_observer_for_a_scale_do_not_wait(rank, size):
+    class Custom(stock.FakeQuantize):
+        pass
+
+    def make():
+        return Branches([_LearnableFakeQuantize(stock.MovingAverageMinMaxObserver), Custom()])
+
+    model, reference = by_step(make()), make()
+    for batch in drifting((10, 5, 3)):
+        with collectives(2):
+            results = model(share(batch, rank, size))
+        assert_same(results, [share(each, rank, size) for each in reference(batch)])
 
 
 def case_a_pass_that_raises_is_forgotten(rank, size):

@@ -44,13 +44,23 @@ def requested_link(process_group: Any, sync: str) -> Link | None:
     return None
 
 
+def _asked_at_once(model: torch.nn.Module) -> set[torch.nn.Module | None]:
+    """The observers of the frameworks' fake quantizers, which want a scale right after each call."""
+    return {
+        module._modules.get("activation_post_process")
+        for module in model.modules()
+        if hasattr(module, "fake_quant_enabled") and not isinstance(module, StatefulModule)
+    }
+
+
 def connect(model: torch.nn.Module, link: Link) -> None:
     """Replaces whatever group and manner the observers had."""
     weights = weight_observers(model)
     warn_of_foreign_observers(model, weights, "accelerate")
     Step.detach(model)
+    at_once = _asked_at_once(model)
     observer: Any
     for observer in filter(is_ours, model.modules()):
-        observer._link = None if observer in weights else link
+        observer._link = None if observer in weights else Link(link.group) if observer in at_once else link
     if link.step:
         link.step.attach(model)
