@@ -15,12 +15,23 @@ from bitgauge.torch._ranks.shard import is_global
 from bitgauge.torch._ranks.tally import seen_of, write_seen
 
 
+def _squared_error(counts: Tensor, start: float, end: float, levels: int) -> float:
+    """The search's measure for the range from `start` to `end`, which are counted in bins."""
+    step = (end - start) / levels
+    edges = torch.arange(len(counts) + 1, dtype=counts.dtype, device=counts.device) - start
+    level = (edges / step).floor().clamp(0, levels - 1)
+    integral = level * step**3 / 4 + (edges - (level + 0.5) * step) ** 3
+    return float(counts @ integral.diff())
+
+
 class HistogramObserver(RangeObserver):
     """Equal bins over the range so far, and a greedy search for the range of least squared error."""
 
     _stands_for = ("observer.HistogramObserver",)
     _reduces_any_range = True
     histogram: Tensor
+    #: An observer that was taken over or unpickled may lack this attribute.
+    consider_full_range = False
     #: The part of the state that other ranks may hold too, as `_range()` and the counts.
     _common: tuple[Tensor, ...] | None = None
 
@@ -37,6 +48,7 @@ class HistogramObserver(RangeObserver):
         is_dynamic: bool = False,
         upsample_rate: int = 16,
         *,
+        consider_full_range: bool = False,
         process_group: ProcessGroup | None = None,
     ) -> None:
         super().__init__(
@@ -46,6 +58,7 @@ class HistogramObserver(RangeObserver):
         _core.check_histogram(bins, upsample_rate)
         self.bins = bins
         self.upsample_rate = upsample_rate
+        self.consider_full_range = consider_full_range
         # PyTorch searches for all the levels of the type, whatever quant_min and quant_max are.
         self.dst_nbins = 2 ** torch.iinfo(dtype).bits
         self.register_buffer("histogram", self.eps.new_zeros(bins, dtype=torch.float64))
@@ -118,6 +131,12 @@ class HistogramObserver(RangeObserver):
 
     def _chosen_range(self) -> tuple[Tensor, Tensor]:
         min_val, max_val, _ = self._range()
-        counts = capsule(self._buffers["histogram"].cpu())
-        low, high = _core.search_histogram(counts, min_val.item(), max_val.item(), self.dst_nbins)
+        counts, levels = self._buffers["histogram"].cpu(), self.dst_nbins
+        least, greatest = min_val.item(), max_val.item()
+        low, high = _core.search_histogram(capsule(counts), least, greatest, levels)
+        # The search always trims something, even where that adds to the error.
+        if self.consider_full_range and low < high:
+            start, end = ((each - least) / (greatest - least) * len(counts) for each in (low, high))
+            if _squared_error(counts, 0, len(counts), levels) < _squared_error(counts, start, end, levels):
+                low, high = least, greatest
         return min_val.new_full((), low), max_val.new_full((), high)

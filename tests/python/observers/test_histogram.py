@@ -102,6 +102,32 @@ def test_a_reduced_symmetric_quint8_range_is_taken_as_by_pytorch():
     torch.testing.assert_close(*(each.calculate_qparams() for each in pair), rtol=5e-3, atol=0)
 
 
+@pytest.mark.skipif(
+    not hasattr(stock.HistogramObserver(), "consider_full_range"), reason="this PyTorch lacks the argument"
+)
+@pytest.mark.parametrize(("outlier", "is_kept"), [(20.0, True), (-20.0, True), (8.0, False)])
+def test_the_full_range_is_considered_as_by_pytorch(outlier, is_kept):
+    torch.manual_seed(0)
+    x = torch.cat([torch.randn(300_007), torch.tensor([outlier])])
+    theirs = stock.HistogramObserver(consider_full_range=True)
+    swapped = ours.accelerate(stock.HistogramObserver(consider_full_range=True))
+    for observer in theirs, swapped:
+        observer(x)
+    scale = theirs.calculate_qparams()[0]
+    assert torch.isclose(scale * 255, x.max() - x.min()) == is_kept
+    torch.testing.assert_close(swapped.calculate_qparams()[0], scale, rtol=5e-3, atol=0)
+    named = ours.HistogramObserver(consider_full_range=True)
+    named(x)
+    assert_same(named.calculate_qparams(), swapped.calculate_qparams())
+
+
+def test_the_full_range_of_a_constant_is_that_constant():
+    pair = [ours.HistogramObserver(consider_full_range=each) for each in (False, True)]
+    for each in pair:
+        each(torch.full((9,), 3.0))
+    assert_same(*(each.calculate_qparams() for each in pair))
+
+
 def test_reset_histogram_starts_again_with_the_given_range():
     pair, x = [lib.HistogramObserver(64) for lib in (ours, stock)], torch.randn(5000)
     for each in pair:
