@@ -55,7 +55,7 @@ _BY_MODULE = {
     "numpy": _NUMPY,
     "torch": _TORCH,
     "torch.nn.functional": _FUNCTIONAL,
-    "torch.special": _operations("expit=sigmoid erf erfc exp2 expm1 log1p"),
+    "torch.special": _operations("expit=sigmoid erf erfc exp2 expm1 log1p") | _functions("round=rounded"),
     "scipy.special": _operations("expit=sigmoid erf erfc"),
 }
 

@@ -5,7 +5,8 @@ import inspect
 import itertools
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -105,6 +106,41 @@ def _varying_axes(
     return axes
 
 
+def _unlike(batch: Mapping[str, Tensor], axes: Mapping[str, set[int]]) -> dict[str, Tensor]:
+    """A batch of ones, with another length on each dynamic axis."""
+    return {
+        name: each.new_ones([2 * n if k in {0, *axes[name]} else n for k, n in enumerate(each.shape)])
+        for name, each in batch.items()
+    }
+
+
+class _Form:
+    """The module's result without its tensors, which are all that the ONNX model computes."""
+
+    def __init__(self, result: Any) -> None:
+        leaves, self._structure = pytree.tree_flatten(result)
+        # An object such as a cache of keys and values cannot come out of the ONNX model.
+        self._leaves = [
+            _TENSOR if isinstance(leaf, Tensor) else leaf if isinstance(leaf, int | float | str) else None
+            for leaf in leaves
+        ]
+
+    def has_constants(self) -> bool:
+        return any(leaf is not _TENSOR and leaf is not None for leaf in self._leaves)
+
+    def drop_what_differs(self, result: Any) -> None:
+        """A number or string that follows the input is no constant, and must not be repeated."""
+        if len(others := pytree.tree_leaves(result)) == len(self._leaves):
+            self._leaves = [
+                leaf if leaf is _TENSOR or (isinstance(other, int | float | str) and other == leaf) else None
+                for leaf, other in zip(self._leaves, others, strict=True)
+            ]
+
+    def filled(self, tensors: Iterator[Tensor]) -> Any:
+        leaves = [next(tensors) if leaf is _TENSOR else leaf for leaf in self._leaves]
+        return pytree.tree_unflatten(leaves, self._structure)
+
+
 def in_float32_on_cpu(module: torch.nn.Module) -> torch.nn.Module:
     tensors = itertools.chain(module.parameters(), module.buffers())
     if all(each.is_cpu and (each.dtype == torch.float32 or not each.is_floating_point()) for each in tensors):
@@ -137,7 +173,7 @@ class QuantizedEngine(Wrapper):
 class Int8Engine(QuantizedEngine):
     """Takes the arguments that calibration gave the module, and returns results of the module's form."""
 
-    _own = (*QuantizedEngine._own, "_structure", "_leaves", "_names", "_unused")
+    _own = (*QuantizedEngine._own, "_form", "_names", "_unused")
 
     def __init__(
         self, module: torch.nn.Module, calibration: Any, placement: Placement, options: dict[str, Any]
@@ -158,18 +194,21 @@ class Int8Engine(QuantizedEngine):
             path = Path(folder, "float.onnx")
             inputs = example if arguments.by_name else tuple(example.values())
             exact = in_float32_on_cpu(module)
-            leaves, self._structure = pytree.tree_flatten(trace(exact, inputs, path, axes))
+            self._form = _Form(trace(exact, inputs, path, axes))
+
+            def call(batch: Mapping[str, Tensor]) -> Any:
+                result = exact(**batch) if arguments.by_name else exact(*batch.values())
+                self._form.drop_what_differs(result)
+                return result
+
             checked = compared(
-                itertools.chain(peeked, batches),
-                lambda batch: exact(**batch) if arguments.by_name else exact(*batch.values()),
-                OnnxEngine(path, Placement(threads=placement.threads)),
+                itertools.chain(peeked, batches), call, OnnxEngine(path, Placement(threads=placement.threads))
             )
             self._adopt(OnnxEngine._quantized(path, checked, placement, options))
-        # An object such as a cache of keys and values cannot come out of the ONNX model.
-        self._leaves = [
-            _TENSOR if isinstance(leaf, Tensor) else leaf if isinstance(leaf, int | float | str) else None
-            for leaf in leaves
-        ]
+        if self._form.has_constants():
+            # All batches may have had one shape. The module need not accept this one.
+            with torch.no_grad(), suppress(RuntimeError, ValueError, AssertionError, IndexError):
+                call(_unlike(example, axes))
         self._names = positional_names(module, 0 if arguments.by_name else len(example))
         self._unused = example.keys() - set(self._engine.input_names)
 
@@ -186,9 +225,7 @@ class Int8Engine(QuantizedEngine):
             for name, each in (named | kwargs).items()
             if each is not None and name not in self._unused
         }
-        outputs = map(torch.as_tensor, self._engine._run((), named))
-        leaves = [next(outputs) if leaf is _TENSOR else leaf for leaf in self._leaves]
-        return pytree.tree_unflatten(leaves, self._structure)
+        return self._form.filled(map(torch.as_tensor, self._engine._run((), named)))
 
     def generate(self, *_: Any, **__: Any) -> Any:
         raise NotImplementedError(

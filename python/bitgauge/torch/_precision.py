@@ -39,6 +39,11 @@ def _types_when_loaded(model: Any, dtype: torch.dtype) -> dict[str, torch.dtype]
     return types
 
 
+def _is_quantizer(module: torch.nn.Module) -> bool:
+    """An observer or a fake quantizer. Those for torchao's training have no `calculate_qparams`."""
+    return hasattr(module, "calculate_qparams") or type(module).__name__.endswith("FakeQuantizer")
+
+
 def _exceptions(module: torch.nn.Module, dtype: torch.dtype) -> dict[str, torch.dtype]:
     """The tensors that do not become `dtype`, and the type of each."""
     types = {name: each.dtype for name, each in _named_tensors(module) if each.is_complex()}
@@ -47,10 +52,11 @@ def _exceptions(module: torch.nn.Module, dtype: torch.dtype) -> dict[str, torch.
     covered: list[str] = []
     for path, part in module.named_modules():
         prefix = f"{path}." if path else ""
-        for name, buffer in part.named_buffers(recurse=False):
-            # A position multiplies the error of a rotary frequency, and a level that of a scale.
-            if name.endswith("inv_freq") or hasattr(part, "calculate_qparams"):
-                types[prefix + name] = buffer.dtype
+        # A position multiplies the error of a rotary frequency, and a level that of a scale.
+        kept = {name: each for name, each in part.named_buffers(recurse=False) if name.endswith("inv_freq")}
+        if _is_quantizer(part):
+            kept |= dict(_named_tensors(part))
+        types |= {prefix + name: each.dtype for name, each in kept.items()}
         is_outermost = not prefix.startswith(tuple(covered))
         if transformers and isinstance(part, transformers.PreTrainedModel) and is_outermost:
             covered.append(prefix)

@@ -258,3 +258,8 @@ def test_a_default_of_none_that_is_always_replaced_is_no_fault():
     function = pickle.loads(pickle.dumps(bitgauge.elementwise(lambda x, scale=None: x * scale)))
     assert function(2.0, 3.0) == 6
     assert "multiply" in function.ir()
+
+
+def test_round_of_torch_special():
+    rounded = bitgauge.elementwise(lambda x: special.round(x))
+    assert torch.equal(rounded(SWEEP), special.round(SWEEP))

@@ -78,6 +78,16 @@ def test_results_keep_their_form_and_unused_inputs_are_accepted():
     assert torch.equal(result["both"][1], result["both"][0].argmax(1))
 
 
+def test_a_number_that_follows_the_input_is_not_repeated_from_calibration():
+    class Counting(torch.nn.Linear):
+        def forward(self, x):
+            return {"y": super().forward(x), "rows": x.shape[0], "peak": x.max().item(), "stride": 8}
+
+    x = torch.randn(32, 16)
+    result = bitgauge.init_inference(Counting(16, 16), torch.int8, calibration=[x], verify=0)(x[:3])
+    assert (result["rows"], result["peak"], result["stride"]) == (None, None, 8)
+
+
 def test_a_text_model_takes_other_lengths_and_returns_its_own_class():
     torch.manual_seed(0)
     config = transformers.BertConfig(

@@ -407,3 +407,10 @@ def test_a_float_engine_times_each_step_in_a_pipeline(checkpoint):
     pipe.model.profile_model_time()
     pipe("Hello", max_new_tokens=5, num_beams=2, do_sample=False)
     assert len(pipe.model.model_times()) == 5
+
+
+def test_a_folder_of_token_arrays_needs_no_tokenizer(tmp_path):
+    module = make("llama")
+    (folder := tmp_path / "tokens").mkdir()
+    np.save(folder / "0.npy", IDS.numpy())
+    assert samples_for(module, layout_of(module), folder, tmp_path, {}) == folder

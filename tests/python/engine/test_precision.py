@@ -3,6 +3,7 @@
 import pytest
 import torch
 import transformers
+from torch.ao.quantization._learnable_fake_quantize import _LearnableFakeQuantize
 
 import bitgauge
 
@@ -49,3 +50,27 @@ def test_frequencies_and_scales_of_any_module_keep_their_values():
     engine = bitgauge.init_inference(module, dtype=torch.bfloat16)
     torch.testing.assert_close([module.inv_freq, module.rotations, module[1].scale], before, rtol=0, atol=0)
     assert engine(torch.randn(4, 2)).dtype == module[0].running_mean.dtype == torch.bfloat16
+
+
+def learnable_of_pytorch():
+    return _LearnableFakeQuantize(torch.ao.quantization.MinMaxObserver, scale=0.0123456, zero_point=131.0)
+
+
+def learnable_of_torchao():
+    qat = pytest.importorskip("torchao.quantization.qat")
+    config = qat.IntxFakeQuantizeConfig(
+        torch.int4, group_size=32, is_dynamic=False, range_learning=True, zero_point_precision=torch.float32
+    )
+    quantizer = qat.IntxFakeQuantizer(config)
+    qat.initialize_fake_quantizers(quantizer, (torch.randn(4, 32),))
+    return quantizer
+
+
+@pytest.mark.parametrize("inject", [False, True])
+@pytest.mark.parametrize("make", [learnable_of_pytorch, learnable_of_torchao])
+def test_learned_scales_keep_their_values(make, inject):
+    quantizer = make()
+    before = quantizer.scale.detach().clone()
+    engine = bitgauge.init_inference(torch.nn.Sequential(quantizer), torch.bfloat16, inject)
+    torch.testing.assert_close(engine.module[0].scale.detach(), before, rtol=0, atol=0)
+    assert engine(torch.randn(4, 32)).dtype == torch.bfloat16

@@ -86,6 +86,11 @@ def _rows(batch: Any) -> Iterator[Tensor]:
         yield row.long()
 
 
+def _holds_only_arrays(path: Path) -> bool:
+    files = filter(Path.is_file, path.rglob("[!.]*")) if path.is_dir() else [path]
+    return all(each.suffix in _ARRAY_FILES for each in files)
+
+
 def _save_tokenizer(module: Any, given: Any, folder: Path) -> None:
     tokenizer = given or module.config.name_or_path
     if not tokenizer:
@@ -115,7 +120,7 @@ def samples_for(module: Any, layout: Layout, data: Any, folder: Path, options: d
     if isinstance(data, str | os.PathLike):
         if not os.path.exists(data):
             raise ValueError(f"calibration: there is no file {str(data)[:100]!r}; put text itself in a list")
-        if Path(data).suffix not in _ARRAY_FILES:
+        if not _holds_only_arrays(Path(data)):
             _save_tokenizer(module, tokenizer, folder)
         return data
 
