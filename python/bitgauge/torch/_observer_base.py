@@ -177,6 +177,10 @@ class RangeObserver(Observer):
             min_val, max_val, scale, zero_point, eps, rule
         ) > 0
 
+    def _calculate_qparams(self, min_val: Tensor, max_val: Tensor) -> tuple[Tensor, Tensor]:
+        """Subclasses that were written for PyTorch's observers call this."""
+        return self._choose(min_val.float().contiguous(), max_val.float().contiguous())[0]
+
     def _qparams(self) -> tuple[tuple[Tensor, Tensor], bool]:
         return self._choose(*self._chosen_range())
 
