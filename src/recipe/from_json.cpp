@@ -206,7 +206,7 @@ Json parse(std::string_view text) {
 Recipe read(const Part& document) {
   if (const std::uint64_t found = document.at("version").count(1'000'000); found != version)
     fail("it has version {}, and this release of bitgauge reads version {}", found, version);
-  document.allow_only({"version", "model", "target", "number_format", "fuse", "fuse_encoder",
+  document.allow_only({"version", "model", "target", "number_format", "fuse_decoder", "fuse_encoder",
                        "size_was_chosen", "ranges", "layers"});
   const Part model = document.at("model");
   model.allow_only({"bytes", "crc32"});
@@ -215,7 +215,7 @@ Recipe read(const Part& document) {
                               model.at("crc32").count(std::numeric_limits<std::uint32_t>::max()))},
                 .target = document.at("target").word<Target>()};
   if (const auto format = document.find("number_format")) recipe.target.format = format->word<NumberFormat>();
-  if (const auto fuse = document.find("fuse")) recipe.fuses = fuse->truth();
+  if (const auto fuse = document.find("fuse_decoder")) recipe.fuses = fuse->truth();
   if (const auto fuse = document.find("fuse_encoder")) recipe.fuses_encoder = fuse->truth();
   if (const auto chosen = document.find("size_was_chosen")) recipe.size_was_chosen = chosen->truth();
   const Part ranges = document.at("ranges");

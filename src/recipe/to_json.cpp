@@ -87,12 +87,15 @@ std::string to_json(const Recipe& recipe) {
               field("target", text(word_for(recipe.target.name)))};
   if (recipe.target.format != NumberFormat::int8)
     lines.push_back(field("number_format", text(word_for(recipe.target.format))));
-  if (recipe.fuses) lines.push_back(field("fuse", "true"));
+  if (recipe.fuses) lines.push_back(field("fuse_decoder", "true"));
   if (recipe.fuses_encoder) lines.push_back(field("fuse_encoder", "true"));
   if (recipe.size_was_chosen) lines.push_back(field("size_was_chosen", "true"));
   lines.push_back(field("ranges", block("{}", ranges, 1)));
   lines.push_back(field("layers", block("[]", layers, 1)));
-  return block("{}", lines, 0) + '\n';
+  std::string whole = block("{}", lines, 0) + '\n';
+  if (std::ssize(whole) > most_bytes)
+    fail("the recipe would have {} bytes, and one of over {} cannot be read", whole.size(), most_bytes);
+  return whole;
 }
 
 }  // namespace bitgauge::recipe

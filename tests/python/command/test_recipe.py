@@ -1,6 +1,7 @@
 """A recipe holds every decision: it gives the same bytes with no data, and a person can edit it."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from support.command import quantize_in, refusal, summary_of
 from support.graphs import Graph, input_range, operands, run
 from support.networks import encoder, sentences
 
-FIXTURES = Path(__file__).parent / "fixtures"
+RELEASED = Path(__file__).parent / "fixtures/recipes_version1"
 
 
 def uneven(g):
@@ -169,11 +170,24 @@ def test_python_saves_and_applies_the_commands_recipe(recipe):
         bitgauge.quantize("model.onnx", None, "third.onnx", recipe="second.json", target="vnni")
 
 
-def test_a_recipe_of_version_1_still_applies(tmp_path):
-    model = FIXTURES / "recipe_version1.onnx"
-    summary = summary_of(
-        "quantize", model, "--recipe", model.with_suffix(".json"), "-o", tmp_path / "out.onnx"
+@pytest.mark.parametrize("stored", sorted(RELEASED.iterdir()), ids=lambda path: path.name)
+def test_a_released_recipe_still_gives_its_model(tmp_path, stored):
+    """Each folder is what a release wrote. Never make one again: a failure here needs a migration."""
+    output = tmp_path / "out.onnx"
+    summary_of("quantize", stored / "model", "--recipe", stored / "recipe.json", "-o", output)
+    data = dict(np.load(stored / "data.npz"))
+    expected, actual = (
+        run(onnx.load(each), data, fused=False)[0] for each in (stored / "result.onnx", output)
     )
-    assert summary["integer_nodes"]["Conv"] == 3
-    data = uneven(Graph())[1]
-    assert sqnr(run(onnx.load(model), data)[0], run(onnx.load(tmp_path / "out.onnx"), data)[0]) > 28
+    assert sqnr(expected, actual) > 70
+
+
+def test_the_released_recipes_use_every_key_and_format():
+    page = (Path(__file__).parents[3] / "docs/reference/recipe.md").read_text()
+    keys = {
+        key for row in re.findall(r"^\| (`.*?) \|", page, re.MULTILINE) for key in re.findall(r"\w+", row)
+    }
+    recipes = [json.loads(path.read_text()) for path in RELEASED.glob("*/recipe.json")]
+    layers = [layer for recipe in recipes for layer in recipe["layers"]]
+    assert {key for each in recipes + layers for key in each} == keys
+    assert {layer["format"] for layer in layers} == {"static", "dynamic", "blocks", "weights", "float"}
