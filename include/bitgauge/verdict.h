@@ -130,8 +130,10 @@ struct Comparison {
   std::optional<TokenFigures> steps;
   /// Whether the user chose the model's size. The bars then only tell a working model from a broken one.
   bool size_was_chosen = false;
-  /// False if the model's target is another runtime than the one that gave the times.
+  /// False if the times are not those that users would see: the target is another runtime than the one that
+  /// gave them, or TMPDIR lacked the room to run a large float model at its full speed.
   bool timed_on_target = true;
+  bool lacked_room_to_time = false;
 };
 
 struct Verdict {

@@ -16,6 +16,7 @@
 #include "evaluate/timing.h"
 #include "evaluate/verdict.h"
 #include "ir/files.h"
+#include "runtime/file_allocator.h"
 #include "runtime/inputs.h"
 
 namespace bitgauge::evaluation {
@@ -82,7 +83,8 @@ Original::Original(const ir::Model& model, Files files, std::string name, Output
       hints(find_hints(model)),
       kinds(std::move(given)),
       alignment(model),
-      is_large(evaluation::is_large(model)) {
+      is_large(evaluation::is_large(model)),
+      bytes(ir::bytes_of(model)) {
   for (const auto& [named, kind] : kinds) {
     if (hints.contains(named)) continue;
     std::vector<std::string> names;
@@ -279,11 +281,17 @@ void Check::finish(Comparison& comparison, const Files& model, const std::string
   comparison.timed_on_target = abilities.has_onnx_runtime_kernels();
   // Integer kernels are worth another session only where they are the target's.
   if (other_files_ != model || (comparison.simulated && comparison.timed_on_target)) other_.reset();
-  const bool are_warm = reference_ && other_;
-  if (!reference_) {
-    reference_ =
-        open_chain(original_.files, reference_options(options_.threads, original_.is_large), original_.name);
+  runtime::SessionOptions plain = reference_options(options_.threads, original_.is_large);
+  // The float model is timed as its users would run it, which is not on mapped weights.
+  if (original_.is_large && comparison.timed_on_target) {
+    comparison.lacked_room_to_time = !runtime::prepare_files_for_weights(original_.bytes);
+    if (!comparison.lacked_room_to_time) {
+      plain.weights = runtime::Weights::packed_in_files;
+      reference_.reset();
+    }
   }
+  const bool are_warm = reference_ && other_;
+  if (!reference_) reference_ = open_chain(original_.files, plain, original_.name);
   std::optional<ScratchFolder> scratch;
   std::vector<std::filesystem::path> timed(model.begin(), model.end());
   if (abilities.is_injected) engine::inject_files(timed, scratch.emplace().path());
@@ -298,6 +306,7 @@ void Check::finish(Comparison& comparison, const Files& model, const std::string
   first.run("", {}, [&](data::Batch& given) { batch = std::move(given); });
   time_both(*reference_, *other_, are_warm, driver(), batch, options_.progress, comparison);
   close();
+  comparison.timed_on_target &= !comparison.lacked_room_to_time;
 
   if (leaves_outputs_out() && comparison.outputs.empty())
     warnings.emplace_back("no output that the layers affect holds numbers, so the error is not measured");

@@ -32,6 +32,7 @@ struct Original {
   Alignment alignment;
   /// Its weights then stay in their file.
   bool is_large;
+  std::int64_t bytes;
 };
 
 /// How many samples a check takes. It cuts no batch, so it may take a few more, and it stops short if the

@@ -57,8 +57,8 @@ void check_conversion(const std::filesystem::path& path, const data::Driver* dri
     return run(chain);
   }();
   const std::vector<Tensor> expected =
-      run(options.maps_weights ? runtime::Chain::lean({&path, 1}, options, name)
-                               : runtime::Chain({&path, 1}, options, name));
+      run(options.weights == runtime::Weights::mapped ? runtime::Chain::lean({&path, 1}, options, name)
+                                                      : runtime::Chain({&path, 1}, options, name));
   for (std::size_t index = 0; index < std::min(expected.size(), actual.size()); ++index) {
     if (!differ(expected[index], actual[index])) continue;
     fail(

@@ -10,7 +10,9 @@ namespace bitgauge::evaluation {
 bool is_large(const ir::Model& model);
 
 inline runtime::SessionOptions reference_options(int threads, bool is_large = false) {
-  return {.threads = threads, .scores_in_maps = true, .maps_weights = is_large};
+  return {.threads = threads,
+          .scores_in_maps = true,
+          .weights = is_large ? runtime::Weights::mapped : runtime::Weights::packed};
 }
 
 /// Without integer kernels where this host's would saturate or do not exist.

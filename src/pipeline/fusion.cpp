@@ -180,7 +180,7 @@ void compare(const ir::Model& spelled, const ir::Model& fused, const ir::Variant
     // A full disk is an error, and no reason to write another model.
     const std::filesystem::path path = store.save(model);
     try {
-      work(runtime::Session(path, {.threads = threads, .maps_weights = true}, name));
+      work(runtime::Session(path, {.threads = threads, .weights = runtime::Weights::mapped}, name));
     } catch (const Error& error) {
       throw Objection{error.what()};
     }

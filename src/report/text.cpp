@@ -109,6 +109,9 @@ void add_comparison(Page& page, const Comparison& comparison, const Verdict& ver
     page.line("time", "{} → {}, {} (batch {}, on this host)", time_text(comparison.float_time),
               time_text(comparison.int8_time),
               ratio_text(comparison.float_time / comparison.int8_time, "faster", "slower"), comparison.batch);
+  } else if (comparison.lacked_room_to_time) {
+    page.line("time",
+              "unknown: TMPDIR needs twice the float model's size to time it; try `bitgauge profile`");
   } else {
     page.line("time", "unknown: the model was simulated in ONNX Runtime, which is not the target");
   }
@@ -270,7 +273,7 @@ std::string to_text(const QuantizeSummary& summary) {
               summary.comparison ? &*summary.comparison : nullptr, summary.verdict);
   page.line("wrote", "{} from {}, for target {}", summary.int8_model.path.string(),
             summary.float_model.path.string(), word_for(summary.target));
-  if (targets::get(summary.target).abilities().is_injected)
+  if (targets::get(summary.target).abilities().is_injected && !summary.blocks)
     page.line("", "its speed needs our operators: replace_with_kernel_inject, or `bitgauge inject`");
   if (const std::size_t count = summary.left_out.size(); count > 0)
     page.line("", "without {}{}", summary.left_out.front().string(),

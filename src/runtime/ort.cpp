@@ -87,7 +87,8 @@ Ort::SessionOptions runtime_options(const SessionOptions& options) {
     result.AddConfigEntry("session.x64quantprecision", "1");
   }
   operators::register_operators(result, options.threads);
-  if (options.maps_weights) result.AddConfigEntry("session.disable_prepacking", "1");
+  if (options.weights == Weights::mapped) result.AddConfigEntry("session.disable_prepacking", "1");
+  if (options.weights == Weights::packed_in_files) result.AddConfigEntry("session.use_env_allocators", "1");
   if (options.device.kind == Device::Kind::cuda) add_cuda(result, options.device.index);
   if (!options.recording_folder.empty()) result.EnableProfiling((options.recording_folder / "nodes").c_str());
   return result;

@@ -18,6 +18,15 @@ constexpr int most_threads = 1024;
 /// The attribute by which a node of one of our operators is told from the others.
 inline constexpr const char* index_attribute = "index";
 
+/// How a session holds float weights. ONNX Runtime packs them into a layout that is up to twice as fast.
+enum class Weights : std::uint8_t {
+  packed,
+  /// As they are, in the model's own file.
+  mapped,
+  /// In temporary files; see `prepare_files_for_weights`.
+  packed_in_files
+};
+
 struct SessionOptions {
   /// 0 is one for each core.
   int threads = 0;
@@ -29,8 +38,7 @@ struct SessionOptions {
   std::filesystem::path recording_folder;
   /// Whether an output of maps from class to score, as a ZipMap gives, counts as a tensor [samples, classes].
   bool scores_in_maps = false;
-  /// Whether float weights stay in their file. ONNX Runtime otherwise copies each into a faster layout.
-  bool maps_weights = false;
+  Weights weights = Weights::packed;
 };
 
 /// "cpu", "cuda" or "cuda:N". `argument` is what an error calls it.

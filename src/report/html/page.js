@@ -19,7 +19,7 @@ function showHeadline({ verdict, float_model, int8_model, comparison }) {
   card(verdict.status, comparison?.size_was_chosen ? "the check for a broken model" : "verdict");
   ratio(float_model.bytes / int8_model.bytes, "smaller", "larger");
   if (!comparison) return;
-  ratio(comparison.speedup, "faster on this host", "slower on this host");
+  if (comparison.timed_on_target) ratio(comparison.speedup, "faster on this host", "slower on this host");
   const outputs = comparison.outputs.map((output) => output.sqnr_db);
   const divergence = comparison.prompt && comparison.outputs[0].measures.find(({ name }) => name === "divergence");
   if (divergence) card(number(divergence.value), "divergence from float");

@@ -7,6 +7,8 @@ import re
 import shutil
 import subprocess
 
+import pytest
+
 from support.graphs import Graph
 
 BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
@@ -120,3 +122,11 @@ def test_the_page_says_what_was_not_measured(report):
     assert "Not measured: --verify 0" in seen["layers"]
     assert "Not measured: --verify 0" in seen["times"]
     assert "only tanh" in seen["floats"]
+
+
+@pytest.mark.parametrize(("target", "is_timed"), [("portable", True), ("tensorrt", False)])
+def test_the_headline_has_a_speed_only_from_the_target_itself(report, target, is_timed):
+    g = Graph()
+    page = report(chain(g, ["only"]), g.normal(8, 32), "--mode", "static", "--target", target).page
+    headline = browse(page, 'seen.text = document.getElementById("headline").textContent;')["text"]
+    assert ("on this host" in headline) == is_timed
