@@ -44,15 +44,15 @@ OutputFolder::OutputFolder(const fs::path& path, std::vector<fs::path> names,
              quote(input.string()));
     }
   }
-  check_nothing_is_lost();
+  check_holds_only(names_);
   const ScratchFolder trial(place_.parent_path());
 }
 
-void OutputFolder::check_nothing_is_lost() const try {
+void OutputFolder::check_holds_only(std::span<const fs::path> names) const try {
   if (!fs::exists(place_)) return;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(place_)) {
     const fs::path name = entry.path().lexically_relative(place_);
-    if ((entry.is_symlink() || !entry.is_directory()) && std::ranges::count(names_, name) == 0 &&
+    if ((entry.is_symlink() || !entry.is_directory()) && std::ranges::count(names, name) == 0 &&
         name.filename() != ".DS_Store") {
       fail("the output {} holds {}, which would be lost; move that, or choose another name",
            quote(given_.string()), quote(name.string()));
@@ -71,7 +71,7 @@ const fs::path& OutputFolder::stage() {
 void OutputFolder::commit() try {
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(staged_))
     flush_to_disk(entry.path(), given_);
-  check_nothing_is_lost();
+  check_holds_only(names_);
   if (!fs::exists(place_) || fs::is_empty(place_)) return move_into_place(staged_, place_);
   if (syscall(SYS_renameat2, AT_FDCWD, staged_.c_str(), AT_FDCWD, place_.c_str(), exchange_flag) == 0) return;
   // Network file systems cannot exchange two names.

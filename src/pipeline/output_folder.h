@@ -20,10 +20,10 @@ class OutputFolder {
   /// An empty folder to fill, with the folders of the names in it. It replaces the one before.
   const std::filesystem::path& stage();
   void commit();
+  /// Fails if the folder exists now and has any other file, which replacing it would lose.
+  void check_holds_only(std::span<const std::filesystem::path> names) const;
 
  private:
-  void check_nothing_is_lost() const;
-
   std::filesystem::path given_;
   std::filesystem::path place_;
   std::vector<std::filesystem::path> names_;

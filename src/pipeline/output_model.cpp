@@ -76,9 +76,13 @@ void OutputModel::plan_folder(const ir::Model& model, std::span<const fs::path> 
   folder_.emplace(summary_.path, std::move(names), inputs);
   // Another export has the same names, and is far more to lose than an earlier result.
   const fs::path earlier = summary_.path / contents.parts.front();
-  if (fs::exists(earlier) && !targets::recorded_in(ir::load_outline(earlier)))
-    fail("the output {} holds a model that bitgauge did not write; choose another name",
-         quote(summary_.path.string()));
+  if (fs::exists(earlier)) {
+    if (!targets::recorded_in(ir::load_outline(earlier)))
+      fail("the output {} holds a model that bitgauge did not write; choose another name",
+           quote(summary_.path.string()));
+  } else {
+    folder_->check_holds_only({});  // It is no earlier result, so a README.md there is the user's own.
+  }
 }
 
 std::vector<fs::path> OutputModel::stage(const ir::Model& model) try {

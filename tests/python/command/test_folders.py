@@ -92,6 +92,12 @@ def test_another_export_is_not_replaced(snapshot):
     assert "a model that bitgauge did not write" in refusal("quantize", snapshot, "-o", "other")
 
 
+def test_a_folder_without_an_earlier_result_keeps_its_files(snapshot):
+    put("mine", {"config.json": b"mine"})
+    assert '"config.json", which would be lost' in refusal("quantize", snapshot, "-o", "mine")
+    assert contents_of("mine") == {"config.json": b"mine"}
+
+
 def test_the_configuration_no_longer_points_to_external_data(files):
     settings = {"z": 1, "transformers.js_config": {"use_external_data_format": True, "dtype": "fp32"}}
     put(
