@@ -19,6 +19,11 @@ void fold_constants(ir::Model& model);
 /// A model whose layers are float16 computes in float32, between Casts at its inputs and outputs. CPUs run it
 /// so anyway, and a float16 scale would overflow or lose its digits.
 void widen_half(ir::Model& model);
+/// In the metadata of a model that was exported from training.
+inline constexpr const char* trained_key = "bitgauge.trained";
+/// In such a model, a layer whose activations were not trained computes in float, on integer weights. This
+/// gives it a DQ node for `lift_qdq`, so that it can be calibrated.
+void reopen_trained(ir::Model& model);
 /// 8-bit integer Q/DQ nodes give way to the `learned_` fields of their values.
 void lift_qdq(ir::Model& model);
 /// Removes the Identity and Dropout nodes that exporters leave between layers, where they would hide a Relu

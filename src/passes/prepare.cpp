@@ -56,8 +56,8 @@ bool convert(ir::Model& model) {
 void prepare(ir::Model& model) {
   convert(model);
   refusing(model, [&] {
-    for (const auto pass : {name_nodes, fold_constants, widen_half, lift_qdq, fold_constants, drop_copies,
-                            fold_affine, share_weights}) {
+    for (const auto pass : {name_nodes, fold_constants, widen_half, reopen_trained, lift_qdq, fold_constants,
+                            drop_copies, fold_affine, share_weights}) {
       pass(model);
       model.tidy();
     }

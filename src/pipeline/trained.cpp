@@ -5,6 +5,7 @@
 #include "blocks/units.h"
 #include "core/fail.h"
 #include "ir/files.h"
+#include "passes/passes.h"
 #include "passes/prepare.h"
 #include "pipeline/fusion.h"
 #include "pipeline/output_file.h"
@@ -40,8 +41,8 @@ recipe::Recipe with_grids(const ir::Model& model, recipe::Recipe recipe, const T
   if (const auto unused = std::ranges::count(is_used, false); unused > 0) {
     warnings.push_back(
         fmt::format("{} rounded weight(s) are not stored in blocks: that takes a layer that the example "
-                    "reaches, with groups of a multiple of 16",
-                    unused));
+                    "reaches, with groups of a multiple of {}",
+                    unused, targets::get(recipe.target).abilities().block_lengths.front()));
   }
   return with_blocks(std::move(recipe), units, "it was trained so");
 }
@@ -62,6 +63,7 @@ std::vector<std::string> convert_trained(const std::filesystem::path& traced,
   ir::Model model = source.load();
   OutputFile file(output, model.header.files, needs_external_data(model));
   passes::prepare(model);
+  model.header.metadata[passes::trained_key] = "true";
   std::vector<std::string> warnings;
   if (training.is_decoder && abilities.has_onnx_runtime_kernels()) fuse_checked(model, source, 0, warnings);
   recipe::Recipe recipe =

@@ -241,6 +241,29 @@ def test_quantize_keeps_the_scales_that_a_model_came_with(tmp_path):
     np.testing.assert_array_equal(run(again.model, data)[0], run(exported, data)[0])
 
 
+@pytest.mark.parametrize("rounds_input", [False, True])
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_quantize_calibrates_the_layers_that_export_left_in_float(tmp_path, per_channel, rounds_input):
+    torch.manual_seed(0)
+    config, data = qconfig(per_channel=per_channel), batch(32)
+    conv = torch.ao.nn.qat.Conv2d(3, 8, 3, qconfig=config)
+    linear = torch.ao.nn.qat.Linear(14, 14, qconfig=config)
+    model = nn.Sequential(config.activation() if rounds_input else nn.Identity(), conv, nn.Tanh(), linear)
+    model(data)
+    with pytest.warns(UserWarning, match="2 layer.s. stay float"):
+        bt.export(model, batch(1), tmp_path / "model.onnx")
+    result = quantize_in(
+        tmp_path / "run", onnx.load(tmp_path / "model.onnx"), data.numpy(), "--mode", "static"
+    )
+    assert not FLOAT_LAYERS & set(result.kernels)
+    assert result.sqnr() > 30
+    for op_type, layer in ("Conv", conv), ("MatMul", linear):
+        name = next(node.name for node in result.model.graph.node if node.op_type == op_type)
+        np.testing.assert_array_equal(
+            np.ravel(operands(result.model, name, 1)[1]), layer.weight_fake_quant.scale
+        )
+
+
 def test_quantize_completes_a_model_that_pytorch_exported_with_some_pairs(tmp_path):
     class Partly(nn.Module):
         def __init__(self):
