@@ -88,9 +88,12 @@ Kept trim(std::span<const double> counts, double levels) {
 
 }  // namespace
 
-formulas::Interval search_histogram(std::span<const double> counts, formulas::Interval range, double levels) {
+formulas::Interval search_histogram(std::span<const double> counts, formulas::Interval range, double levels,
+                                    bool may_keep_all) {
   if (counts.empty() || !range.observed() || range.min >= range.max) return range;
   const Kept kept = trim(counts, levels);
+  const Kept all{0, std::ssize(counts) - 1};
+  if (may_keep_all && error_of(counts, all, levels) < error_of(counts, kept, levels)) return range;
   const float width = formulas::step_between(range.min, range.max, static_cast<float>(counts.size()));
   const auto edge = [&](std::int64_t bin) {
     const float value = range.min + width * static_cast<float>(bin);

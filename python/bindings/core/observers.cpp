@@ -42,9 +42,10 @@ void observe_histogram(nb::handle batch, nb::handle min, nb::handle max, nb::han
   observe::observe_histogram(state, values, executor);
 }
 
-std::pair<float, float> search_histogram(nb::handle counts, float min, float max, double levels) {
-  const auto found =
-      observe::search_histogram(observe::elements<double>(view_of(counts), "histogram"), {min, max}, levels);
+std::pair<float, float> search_histogram(nb::handle counts, float min, float max, double levels,
+                                         bool may_keep_all) {
+  const auto found = observe::search_histogram(observe::elements<double>(view_of(counts), "histogram"),
+                                               {min, max}, levels, may_keep_all);
   return {found.min, found.max};
 }
 
@@ -133,7 +134,8 @@ void bind_observers(nb::module_& module) {
              "axis"_a.none(), "averaging_constant"_a.none(), "stream"_a = nb::none());
   module.def("observe_histogram", &observe_histogram, "batch"_a, "min"_a, "max"_a, "non_finite"_a, "counts"_a,
              "upsample_rate"_a, "stream"_a = nb::none());
-  module.def("search_histogram", &search_histogram, "counts"_a, "min"_a, "max"_a, "levels"_a);
+  module.def("search_histogram", &search_histogram, "counts"_a, "min"_a, "max"_a, "levels"_a,
+             "may_keep_all"_a = false);
   module.def("write_qparams", &write_qparams, "min"_a, "max"_a, "scale"_a, "zero_point"_a, "eps"_a,
              "quant_min"_a, "quant_max"_a, "scheme"_a, "symmetric_zero_point"_a.none());
   module.def("track", &track, "batch"_a, "min"_a, "max"_a, "non_finite"_a, "scale"_a, "zero_point"_a, "eps"_a,

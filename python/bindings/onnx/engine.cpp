@@ -14,22 +14,13 @@ namespace {
 
 using namespace nb::literals;
 
-/// `capsules` is a list in the model's order, or a dict by name.
-nb::list run(const InferenceEngine& engine, nb::handle capsules, bool as_torch) {
-  const auto without_gil = [&](const auto& inputs) {
-    const nb::gil_scoped_release released;
-    return engine.run(inputs);
-  };
+nb::list run(const InferenceEngine& engine, const nb::dict& capsules, bool as_torch) {
+  std::map<std::string, TensorView> inputs;
+  for (const auto [name, capsule] : capsules) inputs[nb::str(name).c_str()] = view_of(capsule);
   std::vector<Tensor> outputs;
-  if (nb::isinstance<nb::dict>(capsules)) {
-    std::map<std::string, TensorView> inputs;
-    for (const auto [name, capsule] : nb::borrow<nb::dict>(capsules))
-      inputs[nb::str(name).c_str()] = view_of(capsule);
-    outputs = without_gil(inputs);
-  } else {
-    std::vector<TensorView> inputs;
-    for (const nb::handle capsule : capsules) inputs.emplace_back(view_of(capsule));
-    outputs = without_gil(inputs);
+  {
+    const nb::gil_scoped_release released;
+    outputs = engine.run(inputs);
   }
   nb::list arrays;
   for (Tensor& output : outputs) arrays.append(to_python(std::move(output), as_torch));
@@ -52,7 +43,7 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("output_names", &InferenceEngine::output_names)
       .def_prop_ro("injected", &InferenceEngine::injected)
       .def("run", &run, "capsules"_a, "as_torch"_a,
-           nb::sig("def run(self, capsules: object, as_torch: bool) -> list[object]"))
+           nb::sig("def run(self, capsules: dict[str, object], as_torch: bool) -> list[object]"))
       .def("profile_model_time", &InferenceEngine::profile_model_time, "enabled"_a)
       .def("model_times", [](InferenceEngine& engine) {
         std::vector<double> milliseconds;

@@ -15,15 +15,6 @@ from bitgauge.torch._ranks.shard import is_global
 from bitgauge.torch._ranks.tally import seen_of, write_seen
 
 
-def _squared_error(counts: Tensor, start: float, end: float, levels: int) -> float:
-    """The search's measure for the range from `start` to `end`, which are counted in bins."""
-    step = (end - start) / levels
-    edges = torch.arange(len(counts) + 1, dtype=counts.dtype, device=counts.device) - start
-    level = (edges / step).floor().clamp(0, levels - 1)
-    integral = level * step**3 / 4 + (edges - (level + 0.5) * step) ** 3
-    return float(counts @ integral.diff())
-
-
 class HistogramObserver(RangeObserver):
     """Equal bins over the range so far, and a greedy search for the range of least squared error."""
 
@@ -131,12 +122,8 @@ class HistogramObserver(RangeObserver):
 
     def _chosen_range(self) -> tuple[Tensor, Tensor]:
         min_val, max_val, _ = self._range()
-        counts, levels = self._buffers["histogram"].cpu(), self.dst_nbins
-        least, greatest = min_val.item(), max_val.item()
-        low, high = _core.search_histogram(capsule(counts), least, greatest, levels)
-        # The search always trims something, even where that adds to the error.
-        if self.consider_full_range and low < high:
-            start, end = ((each - least) / (greatest - least) * len(counts) for each in (low, high))
-            if _squared_error(counts, 0, len(counts), levels) < _squared_error(counts, start, end, levels):
-                low, high = least, greatest
+        counts = capsule(self._buffers["histogram"].cpu())
+        low, high = _core.search_histogram(
+            counts, min_val.item(), max_val.item(), self.dst_nbins, bool(self.consider_full_range)
+        )
         return min_val.new_full((), low), max_val.new_full((), high)

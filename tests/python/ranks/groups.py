@@ -185,6 +185,12 @@ def case_observers_that_cannot_take_part_are_named(rank, size):
     with pytest.raises(TypeError, match="does not work with Custom"):
         ours.FakeQuantize(Custom, process_group=dist.group.WORLD)
 
+    class Fused(stock.FusedMovingAvgObsFakeQuantize):
+        pass
+
+    with pytest.warns(UserWarning, match="'fused' will not agree"):
+        ours.accelerate(torch.nn.ModuleDict({"fused": Fused()}), process_group=dist.group.WORLD)
+
 
 def case_a_compiled_model_communicates_between_its_graphs(rank, size):
     for sync in ("call", "step") if size == 2 else ():

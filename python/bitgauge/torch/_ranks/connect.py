@@ -15,12 +15,16 @@ def is_ours(module: torch.nn.Module) -> bool:
     return isinstance(module, StatefulModule) and hasattr(type(module), "_link")
 
 
+def _observes_alone(module: torch.nn.Module, ignored: set[torch.nn.Module]) -> bool:
+    # PyTorch's fused fake quantizer writes into its observer's buffers, and never calls it.
+    if hasattr(module, "is_symmetric_quant") and not isinstance(module, StatefulModule):
+        observer: Any = module.activation_post_process
+        return is_ours(observer) and observer not in ignored
+    return "min_val" in module._buffers and not is_ours(module) and module not in ignored
+
+
 def warn_of_foreign_observers(model: torch.nn.Module, ignored: set[torch.nn.Module], caller: str) -> None:
-    names = [
-        name
-        for name, module in model.named_modules()
-        if "min_val" in module._buffers and not is_ours(module) and module not in ignored
-    ]
+    names = [name for name, module in model.named_modules() if _observes_alone(module, ignored)]
     if names:
         others = f" and {len(names) - 1} more" if len(names) > 1 else ""
         warnings.warn(
