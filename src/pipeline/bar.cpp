@@ -48,7 +48,7 @@ void give_up(const Comparison& comparison, const Budget& budget) {
   if (has_limit(budget) && failure.empty())
     fail("the budget cannot be judged: no output is a tensor with a finite value on its samples");
   if (has_limit(budget)) fail("the budget cannot be met: even with only one layer in 8 bits, {}", failure);
-  fail(
+  fail<NoModelPasses>(
       "no quantized model passes the check: even with only one layer in 8 bits, {}; if that is the wrong way "
       "to judge it, give {} or {}, and to have the model anyway, {} weights",
       failure, option("output_kinds"), option("min_sqnr"), option("mode"));

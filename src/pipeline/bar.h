@@ -1,6 +1,7 @@
 // What `quantize` holds a model to, and what it says if that cannot be kept.
 #pragma once
 
+#include "bitgauge/error.h"
 #include "bitgauge/quantize.h"
 #include "evaluate/check.h"
 
@@ -17,7 +18,11 @@ inline bool mends(const QuantizeOptions& options) {
 
 evaluation::Effort effort_for(const QuantizeOptions& options, const data::Dataset& dataset);
 
-/// For the `comparison` of the most exact model that was tried.
+struct NoModelPasses : Error {
+  using Error::Error;
+};
+
+/// For the `comparison` of the most exact model that was tried. Without a budget, it throws NoModelPasses.
 [[noreturn]] void give_up(const Comparison& comparison, const Budget& budget);
 
 BudgetSummary summarise_budget(const Comparison& comparison, const std::optional<SearchSummary>& search,

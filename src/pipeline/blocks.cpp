@@ -193,15 +193,18 @@ std::pair<recipe::Recipe, BlockSummary> BlockPlanner::plan(const std::optional<c
 }
 
 BlockSummary summarise_blocks(const ir::Model& prepared, const recipe::Recipe& recipe) {
-  recipe::Recipe plain{.target = recipe.target};
-  std::map<std::string_view, formats::BlockFormat> formats;
+  // Layers share a weight only if they have one format, which an edit may have changed.
+  std::map<std::pair<int, int>, std::vector<recipe::Entry>> by_format;
   for (const recipe::Entry& entry : recipe.layers) {
     if (entry.rung != recipe::Rung::blocks) continue;
-    plain.layers.emplace_back(entry.name, entry.op_type, recipe::Rung::weights);
-    formats[entry.name] = entry.blocks.format;
+    by_format[{entry.blocks.format.bits, entry.blocks.format.block}].emplace_back(entry.name, entry.op_type,
+                                                                                  recipe::Rung::weights);
   }
-  std::vector<Unit> units = blocks::find_units(prepared, plain);
-  for (Unit& unit : units) unit.blocks.format = formats.at(unit.nodes()[0]->name);
+  std::vector<Unit> units;
+  for (auto& [format, layers] : by_format) {
+    for (Unit& unit : blocks::find_units(prepared, {.target = recipe.target, .layers = std::move(layers)}))
+      units.emplace_back(std::move(unit)).blocks.format = {format.first, format.second};
+  }
   return summarise(units);
 }
 

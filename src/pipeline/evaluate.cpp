@@ -73,6 +73,8 @@ EvaluateSummary evaluate(const EvaluateOptions& options) {
         fmt::format("the models seem swapped: {} is quantized, and the float one goes first",
                     quote(options.float_model.string())));
   }
+  // An accuracy is quoted for a whole test set.
+  if (!labels.empty() && !options.data.samples) summary.data.samples = summary.data.available;
   const std::int64_t samples = summary.data.samples;
   const bool size_was_chosen = targets::size_was_chosen(quantized.outlines().front());
   evaluation::Check check(std::move(original), {.samples = {*dataset, samples},

@@ -134,8 +134,9 @@ void check(const QuantizeOptions& options, bool has_data) {
     fail<ValueError>("{} static needs {} or {}", option("mode"), option("data"), option("statistics"));
   }
   if (options.fuse && !abilities.is_onnx_runtime)
-    fail<ValueError>("{} writes ONNX Runtime's own operators, which {} does not have", option("fuse"),
-                     abilities.runtime);
+    fail<ValueError>(
+        "{} needs {} {}", option("fuse"), option("target"),
+        targets::names_of_those([](const targets::Abilities& each) { return each.is_onnx_runtime; }));
   observe::check(range_options(options));
   if (options.verify < 0)
     fail<ValueError>("{} must be at least 0, but is {}", option("verify"), options.verify);

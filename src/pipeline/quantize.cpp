@@ -182,9 +182,13 @@ class Job {
     BlockPlanner planner(options_, model_, proposal_.options, source_.parts().size(),
                          is_decoder_ && dataset_ != nullptr, weigh);
     if (!is_decoder_ && dataset_ && !options_.block && planner.has_room_for_int8()) {
-      Product product = with_ranges();
-      if (output.summary().bytes <= options_.max_size) return product;
-      start_again();
+      try {
+        Product product = with_ranges();
+        if (output.summary().bytes <= options_.max_size) return product;
+        start_again();
+      } catch (const NoModelPasses&) {
+        start_again();
+      }
     }
 
     const auto start = std::chrono::steady_clock::now();

@@ -116,6 +116,14 @@ void check_rules(const ir::Model& model) {
   if (const Node* node = find_int8_beside_float8(nodes)) refuse(*node, "it is INT8, and others are FP8");
 }
 
+void refuse_trained_integers(const ir::Model& model) {
+  for (const ir::Value* value : model.values()) {
+    if (value->learned_activation || value->learned_weight)
+      fail("{} already rounds {} to INT8, which TensorRT does not mix with FP8; start from the float model",
+           name_of(model), quote(value->name));
+  }
+}
+
 void note_plugins(const ir::Model& model, std::vector<std::string>& warnings) {
   std::vector<Node*> foreign = model.nodes();
   std::erase_if(foreign, [](const Node* node) { return node->domain.empty(); });

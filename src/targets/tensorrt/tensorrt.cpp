@@ -116,7 +116,10 @@ std::string TensorRt::objection_to_blocks(const Step& step) const {
 }
 
 std::vector<std::string> TensorRt::write(ir::Model& model, const Layout& layout) const {
-  if (abilities_.activations.is_float) passes::advance_opset(model, opset_of_float8);
+  if (abilities_.activations.is_float) {
+    refuse_trained_integers(model);
+    passes::advance_opset(model, opset_of_float8);
+  }
   if (std::ranges::count(layout.steps, Step::Kind::blocks, &Step::kind) > 0)
     passes::advance_opset(model, opset_of_blocks);
   std::vector<std::string> warnings;

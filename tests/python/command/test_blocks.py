@@ -332,3 +332,31 @@ def test_bad_flags_are_refused(files, flags, cause):
 def test_a_model_with_only_short_filters_is_refused(g):
     onnx.save(layer(g, g.normal(8, 600)), "model.onnx")
     assert "no weight that can be cut into blocks" in refusal("quantize", "model.onnx", "--bits", 4)
+
+
+def test_a_size_gets_blocks_if_no_model_with_ranges_passes(g):
+    product = g.MatMul(g.input(["n", 128]), g.normal(128, 128, scale=128**-0.5))
+    model, data = g.model(g.Sin(g.Mul(product, np.float32(60)))), g.normal(64, 128)
+    _, summary = quantized(model, "--max-size", "1MB", data=data)
+    assert [each["bits"] for each in summary["blocks"]["layers"]] == [8]
+    assert "no quantized model passes" in refusal("quantize", "model.onnx", *DATA)
+
+
+def test_layers_that_share_a_weight_are_listed_with_their_own_bits(g):
+    x = g.MatMul(g.input(["n", 128]), g.normal(128, 128), name="first")
+    model = g.model(g.MatMul(g.Tanh(x), g.initializers[0].name, name="second"))
+    quantized(model, "--bits", 4, "--save-recipe", "recipe.json")
+    recipe = json.loads(Path("recipe.json").read_text())
+    next(each for each in recipe["layers"] if each["name"] == "second")["bits"] = 8
+    Path("recipe.json").write_text(json.dumps(recipe))
+    _, summary = quantized(model, "--recipe", "recipe.json")
+    assert [(each["name"], each["bits"]) for each in summary["blocks"]["layers"]] == [
+        ("first", 4),
+        ("second", 8),
+    ]
+
+
+def test_blocks_come_with_no_advice_to_inject(g):
+    onnx.save(layer(g, g.normal(128, 128)), "model.onnx")
+    done = bitgauge("quantize", "model.onnx", "--bits", 4, "--target", "injected")
+    assert (done.returncode, "bitgauge inject" in done.stdout) == (0, False)

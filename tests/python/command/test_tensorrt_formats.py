@@ -208,8 +208,10 @@ def test_a_recipe_that_is_moved_to_another_target_is_checked(
     assert message in refusal("quantize", "model.onnx", "--recipe", "recipe.json")
 
 
-def test_a_model_that_was_trained_in_int8_is_not_mixed_with_fp8(tmp_path, g):
+@pytest.mark.parametrize("wholly", [False, True])
+def test_a_model_that_was_trained_in_int8_is_not_mixed_with_fp8(tmp_path, g, wholly):
     grid = np.float32(0.05), np.int8(0)
     x = g.DequantizeLinear(g.QuantizeLinear(g.input(["N", 32]), *grid), *grid)
-    onnx.save(g.model(g.MatMul(x, g.normal(32, 32))), tmp_path / "model.onnx")
-    assert "it is INT8, and others are FP8" in refusal("quantize", tmp_path / "model.onnx", *FP8)
+    weight = g.DequantizeLinear(np.int8(20 * g.normal(32, 32)), *grid) if wholly else g.normal(32, 32)
+    onnx.save(g.model(g.MatMul(x, weight)), tmp_path / "model.onnx")
+    assert "does not mix with FP8" in refusal("quantize", tmp_path / "model.onnx", *FP8)

@@ -191,6 +191,15 @@ def test_labels_are_apart_or_in_the_rows(name, content, labels, tmp_path, models
     assert summary["comparison"]["float_accuracy"] == pytest.approx(2 / 3)
 
 
+def test_an_accuracy_counts_every_text(tmp_path, models):
+    model = lookup(models / "m.onnx", ["a", "b", "c"], np.eye(4, 3, -1, dtype=np.float32))
+    (tmp_path / "texts.txt").write_text("a\n" * 512 + "b\n" * 128)
+    (tmp_path / "labels.txt").write_text("0\n" * 640)
+    flags = ("evaluate", model, model, "--data", tmp_path / "texts.txt", "--labels", tmp_path / "labels.txt")
+    assert summary_of(*flags)["comparison"]["float_accuracy"] == pytest.approx(0.8)
+    assert summary_of(*flags, "--samples", 40)["comparison"]["samples"] == 40
+
+
 def test_the_worst_sample_has_its_file_and_line(tmp_path, models):
     table = np.ones((3, 2), np.float32)
     first = lookup(models / "first.onnx", ["a", "b"], table, shape=[2])
