@@ -6,11 +6,16 @@ import re
 import subprocess
 import sys
 import sysconfig
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build/dev"
+USUAL_HEADERS = (
+    "algorithm chrono cmath filesystem functional map memory ranges set unordered_map fmt/ranges.h"
+)
+FEWEST_TO_PRECOMPILE = 8
 
 
 def output_of(*command: str) -> str:
@@ -22,11 +27,15 @@ def all_sources() -> list[Path]:
     return [ROOT / name for name in names.splitlines() if (ROOT / name).is_file()]
 
 
+def compile_commands() -> dict[Path, str]:
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    return {Path(entry["file"]): entry["command"] for entry in entries}
+
+
 def compiled_files() -> dict[Path, Path]:
     """For each source of the build, the file that the compiler is given: itself, or its group."""
     files: dict[Path, Path] = {}
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        file = Path(entry["file"])
+    for file in compile_commands():
         members = re.findall(r'#include "(.*)"', file.read_text()) if file.parent.name == "Unity" else [file]
         files |= {Path(member): file for member in members}
     return files
@@ -40,6 +49,26 @@ def unused_using_declarations(source: Path) -> list[str]:
         for found in re.finditer(r"^using [\w:]+::(\w+);", text, re.MULTILINE)
         if not re.search(rf"(?<![\w.])(?<!::)(?<!->){found[1]}\b", text[found.end() :])
     ]
+
+
+def precompiled(files: list[Path], flags: list[str]) -> dict[Path, list[str]]:
+    """The arguments that spare a file the parsing of the usual headers, if enough others have its options."""
+    by_options = defaultdict(list)
+    for file, command in compile_commands().items():
+        if file in files and file.suffix != ".cu":
+            by_options[tuple(re.findall(r" (-(?:f|O|std=|pthread)\S*)", command))].append(file)
+    result: dict[Path, list[str]] = {}
+    for number, (options, alike) in enumerate(by_options.items()):
+        if len(alike) < FEWEST_TO_PRECOMPILE:
+            continue
+        are_tests = all("tests" in file.relative_to(ROOT).parts for file in alike)
+        header, built = BUILD / f"tidy{number}.h", BUILD / f"tidy{number}.pch"
+        names = [*USUAL_HEADERS.split(), *(["gmock/gmock.h"] if are_tests else [])]
+        header.write_text("".join(f"#include <{name}>\n" for name in names))
+        precompile = ["-fpch-instantiate-templates", "-xc++-header", str(header), "-o", str(built)]
+        output_of("clang++-22", *flags, *options, *precompile)
+        result |= {file: ["--extra-arg=-include-pch", f"--extra-arg={built}"] for file in alike}
+    return result
 
 
 def commands(sources: list[Path]) -> list[list[str]]:
@@ -75,7 +104,8 @@ def commands(sources: list[Path]) -> list[list[str]]:
         elif source in compiled or not source.name.endswith(("driver.cpp", "runtime_cuda.cpp")):
             file = compiled.get(source, source)
             result[file] = [*tidy, "-p", str(BUILD), str(file)]
-    return list(result.values())
+    spared = precompiled(list(result), flags)
+    return [command + spared.get(file, []) for file, command in result.items()]
 
 
 def passes(command: list[str]) -> bool:

@@ -19,12 +19,13 @@ bool respell(ir::Model& model, Value* weight) {
   if (!matches(weight, op({"Mul"}, {widened, any(scales)})) &&
       !matches(weight, op({"Mul"}, {op({"Sub"}, {widened, op({"Cast"}, {any(zeros)})}), any(scales)})))
     return false;
-  const auto is_stored = [](const Value* value) { return value->constant && value->dtype() == DType::int8; };
-  if (!is_stored(integers) || (zeros != nullptr && !is_stored(zeros)) || scales->float32() == nullptr)
+  const std::optional<ir::Constant>& stored = integers->constant;
+  if (!stored || integers->dtype() != DType::int8 || scales->float32() == nullptr ||
+      (zeros != nullptr && (!zeros->constant || zeros->dtype() != DType::int8)))
     return false;
 
   // The scales vary along one axis at most, which broadcasting counts from the end.
-  const Dims& shape = scales->constant->shape;
+  const Dims& shape = scales->float32()->shape;
   const Dims list{element_count(shape)};
   const auto along = std::ranges::find(shape, list[0]);
   if (list[0] != 1 && along == shape.end()) return false;
@@ -33,7 +34,7 @@ bool respell(ir::Model& model, Value* weight) {
   };
   std::vector inputs{integers, as_list(*scales)};
   if (zeros != nullptr) inputs.push_back(as_list(*zeros));
-  const std::int64_t axis = integers->constant->shape.size() - (shape.end() - along);
+  const std::int64_t axis = stored->shape.size() - (shape.end() - along);
   model.become(*weight->producer, "DequantizeLinear", inputs);
   weight->producer->attributes = {{"axis", list[0] == 1 ? 0 : axis}};
   return true;

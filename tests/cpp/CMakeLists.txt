@@ -9,6 +9,9 @@ foreach(layer core device kernels observe elementwise data formats ir passes tar
   endif()
   add_executable(test_${layer} EXCLUDE_FROM_ALL ${sources})
   bitgauge_join(test_${layer} ${sources})
+  bitgauge_precompile(test_${layer} test <random> <gmock/gmock.h>)
+  # The tests themselves take longer to optimise than to run.
+  target_compile_options(test_${layer} PRIVATE -Og)
   target_link_libraries(test_${layer} PRIVATE bitgauge_${layer} bitgauge_simd twins GTest::gmock_main)
   add_dependencies(tests test_${layer})
   add_test(NAME ${layer} COMMAND test_${layer})

@@ -182,6 +182,16 @@ def test_a_released_recipe_still_gives_its_model(tmp_path, stored):
     assert sqnr(expected, actual) > 70
 
 
+def test_a_recipe_of_version_1_still_applies(tmp_path):
+    model = RELEASED.with_name("recipe_version1.onnx")
+    summary = summary_of(
+        "quantize", model, "--recipe", model.with_suffix(".json"), "-o", tmp_path / "out.onnx"
+    )
+    assert summary["integer_nodes"]["Conv"] == 3
+    data = uneven(Graph())[1]
+    assert sqnr(run(onnx.load(model), data)[0], run(onnx.load(tmp_path / "out.onnx"), data)[0]) > 28
+
+
 def test_the_released_recipes_use_every_key_and_format():
     page = (Path(__file__).parents[3] / "docs/reference/recipe.md").read_text()
     keys = {

@@ -180,4 +180,4 @@ def test_an_encoder_in_blocks_is_fused_too(encoder):
 
 
 def test_fusing_is_for_onnx_runtime(encoder):
-    assert "which OpenVINO does not have" in refusal(*encoder, "--fuse", "--target", "openvino")
+    assert "--fuse needs --target portable or vnni" in refusal(*encoder, "--fuse", "--target", "openvino")
