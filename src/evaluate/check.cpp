@@ -47,9 +47,11 @@ bool is_enough(const Effort& effort, const Scorecard& card, std::int64_t unseen,
   if (effort.gives_up && has_several && excess(card.comparison(), Outlook::hopeful) > hopeless_excess)
     return true;
   // No range clips a sample that it was made for. So those may fail a model, but must not make up for the
-  // unseen.
+  // unseen. The first model is not mended for lack of a margin, so a few samples must not end its check for
+  // that.
+  const bool wants_margin = effort.gives_up && (is_trial || has_several);
   if (!has_unseen && done == unseen && (has_several || (effort.gives_up && done > 1)) &&
-      excess(card.comparison(), effort.gives_up ? Outlook::cautious : Outlook::plain) > 1)
+      excess(card.comparison(), wants_margin ? Outlook::cautious : Outlook::plain) > 1)
     return true;
   if (effort.tokens > 0 && has_several &&
       card.comparison().prompt.value_or(TokenFigures()).tokens >= effort.tokens)

@@ -36,6 +36,17 @@ def test_a_model_that_passes_at_once_is_that_of_mode_static(g, quantize):
     assert result.model == quantize(model, data, *CHECKED, "--mode", "static").model
 
 
+def test_a_narrow_pass_on_three_unseen_samples_is_checked_on_all(g, quantize):
+    model = g.model(g.MatMul(g.input(["n", 48]), g.normal(48, 48)))
+    data = g.normal(12, 48).clip(-2, 2) * g.random.uniform(0.3, 1, (12, 1)).astype(np.float32)
+    summaries = [
+        quantize(model, data, *CHECKED, "--min-sqnr", bar).summary for bar in np.arange(30, 38, 0.25)
+    ]
+    unmended = [each["comparison"]["samples"] for each in summaries if not each["search"]]
+    assert 0 < len(unmended) < len(summaries)
+    assert set(unmended) == {12}
+
+
 def test_a_small_variation_on_a_large_offset_survives(g, quantize):
     y = g.Conv(
         g.input(["n", 16, 9, 9]),
