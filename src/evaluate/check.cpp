@@ -85,7 +85,6 @@ Original::Original(const ir::Model& model, Files files, std::string name, Output
       hints(find_hints(model)),
       kinds(std::move(given)),
       alignment(model),
-      is_large(evaluation::is_large(model)),
       bytes(ir::bytes_of(model)) {
   for (const auto& [named, kind] : kinds) {
     if (hints.contains(named)) continue;
@@ -109,13 +108,13 @@ Check::Check(Original original, CheckOptions options)
 
 std::unique_ptr<Chain> Check::open_chain(const Files& model, const runtime::SessionOptions& options,
                                          const std::string& name) const {
-  return std::make_unique<Chain>(original_.is_large ? Chain::lean(model, options, name)
-                                                    : Chain(model, options, name));
+  return std::make_unique<Chain>(is_large(original_.bytes) ? Chain::lean(model, options, name)
+                                                           : Chain(model, options, name));
 }
 
 const Chain& Check::reference() {
   if (reference_) return *reference_;
-  const runtime::SessionOptions plain = reference_options(options_.threads, original_.is_large);
+  const runtime::SessionOptions plain = reference_options(options_.threads, original_.bytes);
   if (!alignment().is_needed()) return *(reference_ = open_chain(original_.files, plain, original_.name));
   return *(reference_ = open_changed(original_.files, plain, original_.name,
                                      [&](ir::Model& model) { repeats_ &= alignment().lead(model); }));
@@ -283,9 +282,9 @@ void Check::finish(Comparison& comparison, const Files& model, const std::string
   comparison.timed_on_target = abilities.has_onnx_runtime_kernels();
   // Integer kernels are worth another session only where they are the target's.
   if (other_files_ != model || (comparison.simulated && comparison.timed_on_target)) other_.reset();
-  runtime::SessionOptions plain = reference_options(options_.threads, original_.is_large);
+  runtime::SessionOptions plain = reference_options(options_.threads, original_.bytes);
   // The float model is timed as its users would run it, which is not on mapped weights.
-  if (original_.is_large && comparison.timed_on_target) {
+  if (is_large(original_.bytes) && comparison.timed_on_target) {
     comparison.lacked_room_to_time = !runtime::prepare_files_for_weights(original_.bytes);
     if (!comparison.lacked_room_to_time) {
       plain.weights = runtime::Weights::packed_in_files;

@@ -30,8 +30,6 @@ struct Original {
   Hints hints;
   OutputKinds kinds;
   Alignment alignment;
-  /// Its weights then stay in their file.
-  bool is_large;
   std::int64_t bytes;
 };
 

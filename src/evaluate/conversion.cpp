@@ -47,7 +47,7 @@ void check_conversion(const std::filesystem::path& path, const data::Driver* dri
   passes::convert(model);
   if (std::ranges::any_of(model.nodes(), passes::draws_numbers)) return;
   const int converted = model.opset();
-  const runtime::SessionOptions options = reference_options(threads, is_large(model));
+  const runtime::SessionOptions options = reference_options(threads, ir::bytes_of(model));
   std::vector<std::string> names;
   const std::vector<Tensor> actual = [&] {
     std::vector<runtime::Session> parts;
